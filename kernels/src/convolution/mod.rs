@@ -1,0 +1,107 @@
+//! Convolutions and matrix products, all on one register tile.
+//!
+//! A band of input rows is first *staged*: copied into scratch memory with its padding, in the form that the
+//! multiply instruction takes. The tile then needs no border cases. It sums a few pixels times a *panel* of output
+//! channels in registers and finishes them there, so int32 sums never reach memory.
+
+mod banded;
+mod epilogue;
+mod matmul;
+mod staging;
+mod tile;
+mod weights;
+
+pub use epilogue::{Epilogue, Requantize};
+pub use matmul::MatMul;
+use tensor::{DType, Tensor, Window};
+
+use crate::{Isa, Kernel};
+
+/// Which input channels an output channel reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mixing {
+    /// All of them. The weights are `[outputs, height, width, inputs]`.
+    Dense,
+    /// Its own. The weights are `[height, width, channels]`.
+    Depthwise,
+}
+
+/// A two-dimensional convolution of an NHWC image with constant weights, in int8 or f32.
+#[derive(Clone, Debug)]
+pub struct Convolution {
+    pub mixing: Mixing,
+    pub input: [usize; 4],
+    pub windows: [Window; 2],
+    pub weights: Tensor,
+    /// int32 or f32, one for each output channel.
+    pub bias: Tensor,
+    pub input_zero_point: i32,
+    pub weight_zero_point: i32,
+    /// Integer sums wrap: the caller proves from [`sum_bounds`](Self::sum_bounds) that they need not.
+    pub epilogue: Epilogue,
+}
+
+/// Evaluates `$body` with `$product` the best [`Product`](crate::simd::Product) that `$isa` has for `$dtype`.
+/// `$lanewise` asks for one whose steps are a single lane deep.
+macro_rules! with_product {
+    ($isa:expr, $dtype:expr, $lanewise:expr, $product:ident => $body:expr) => {{
+        use $crate::isa::Token;
+        use $crate::simd::*;
+        with_product!(@cases ($isa.0, $dtype == DType::F32, $lanewise), $product, $body, {
+            (Token::Scalar(simd), true, _) => Floats(simd),
+            (Token::Scalar(simd), false, _) => Pairs(simd),
+            #[cfg(target_arch = "x86_64")] (Token::Avx2(simd), true, _) => Floats(simd),
+            #[cfg(target_arch = "x86_64")] (Token::Avx2(simd), false, _) => Pairs(simd),
+            #[cfg(target_arch = "x86_64")] (Token::Avx512(simd), true, _) => Floats(simd),
+            #[cfg(target_arch = "x86_64")] (Token::Avx512(simd), false, _) => x86::Vnni(simd),
+            #[cfg(target_arch = "aarch64")] (Token::Neon(simd), true, _) => Floats(simd),
+            #[cfg(target_arch = "aarch64")] (Token::Neon(simd), false, _) => arm::Widening(simd),
+            #[cfg(target_arch = "aarch64")] (Token::DotProd(dotprod), true, _) => Floats(dotprod.neon),
+            #[cfg(target_arch = "aarch64")] (Token::DotProd(dotprod), false, _) => dotprod,
+            #[cfg(target_arch = "aarch64")] (Token::I8mm(i8mm), true, _) => Floats(i8mm.dotprod.neon),
+            #[cfg(target_arch = "aarch64")] (Token::I8mm(i8mm), false, true) => i8mm.dotprod,
+            #[cfg(target_arch = "aarch64")] (Token::I8mm(i8mm), false, false) => i8mm,
+        })
+    }};
+    (@cases $key:expr, $product:ident, $body:expr, { $($(#[$arch:meta])? ($($case:pat),*) => $value:expr,)* }) => {
+        match $key {
+            $($(#[$arch])? ($($case),*) => {
+                let $product = $value;
+                $body
+            })*
+        }
+    };
+}
+use with_product;
+
+impl Convolution {
+    pub fn output(&self) -> [usize; 4] {
+        let [batch, height, width, _] = self.input;
+        [batch, self.windows[0].output_extent(height), self.windows[1].output_extent(width), self.bias.shape().count()]
+    }
+
+    /// For each output channel of an int8 convolution, a bound on the magnitude of its sum and all partial sums.
+    pub fn sum_bounds(&self) -> Vec<i64> {
+        let largest_input = largest_distance(self.input_zero_point);
+        let weights = weights::channel_sums(self, |weight| weight.abs());
+        weights.into_iter().zip(self.bias.ints()).map(|(sum, bias)| sum * largest_input + bias.abs()).collect()
+    }
+
+    /// Bytes that the padded input of one output row takes. A caller that is given odd paddings checks this first.
+    pub fn staging_bytes(&self) -> usize {
+        let [rows, columns] = self.windows;
+        [rows.span(), columns.before + self.input[2] + columns.after, self.input[3], 4]
+            .into_iter()
+            .fold(1, usize::saturating_mul)
+    }
+
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        let lanewise = self.mixing == Mixing::Depthwise;
+        with_product!(isa, self.weights.dtype(), lanewise, product => Box::new(banded::Banded::new(product, self)))
+    }
+}
+
+/// How far an int8 can be from a zero point.
+fn largest_distance(zero_point: i32) -> i64 {
+    (127 - zero_point).max(zero_point + 128).into()
+}

@@ -1,0 +1,247 @@
+use std::sync::Arc;
+
+use fearless_simd::prelude::*;
+use tensor::fixed_point::{self, Rounding};
+
+use super::float;
+use crate::simd::{self, Lanes};
+use crate::{Nan, Violation};
+
+/// An operation on the 32-bit lanes of up to three operands `a`, `b` and `c`. Booleans are 0 and 1. A condition
+/// that is said to be *required* makes the kernel fail with a [`Violation`] when an element does not meet it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LaneOp {
+    /// Requires that the sum fits.
+    Add,
+    /// Requires that the difference fits.
+    Sub,
+    WrappingAdd,
+    WrappingSub,
+    WrappingMul,
+    /// `a * b / 2^c` with halves up. Requires that it fits; `c` is from 1 to 63.
+    MulShift,
+    /// Rounds toward zero. Requires that `b` is not 0 and the quotient fits.
+    Div,
+    Min,
+    Max,
+    /// `a` held between `b` and `c`.
+    Clamp,
+    And,
+    Or,
+    Xor,
+    /// The shifts require that `b` is from 0 to `c`.
+    ShiftLeft,
+    LogicalShiftRight,
+    ShiftRight,
+    /// With halves up.
+    RoundingShiftRight,
+    LeadingZeros,
+    /// The low `b` bits of `a`, as a signed number.
+    SignExtend,
+    Equal,
+    Greater,
+    GreaterEqual,
+    /// `b` where `a` is not 0, else `c`.
+    Select,
+    /// TOSA's `apply_scale_32` of `a` with multiplier `b` and shift `c`, with all that it requires.
+    Rescale(Rounding),
+    /// `a` times the f64 whose halves are `b` (upper) and `c`, with halves away from zero, saturating.
+    RescaleByF64,
+    /// [`fixed_point::one_over_one_plus`]
+    OneOverOnePlus,
+    /// The entry for the int8 `a`, where -128 comes first.
+    Table(Arc<[i32; 256]>),
+    /// TOSA's `apply_lookup_s` on the int16 `a`. Requires that the slope fits 16 bits.
+    InterpolatedTable(Arc<[i16; 513]>),
+
+    ToFloat,
+    /// To nearest with ties to even, saturating. Requires a number.
+    ToInteger,
+    FloatAdd,
+    FloatSub,
+    FloatMul,
+    FloatDiv,
+    FloatMin(Nan),
+    FloatMax(Nan),
+    /// `a` held between `b` and `c`. A NaN stays.
+    FloatClamp,
+    FloatEqual,
+    FloatGreater,
+    FloatGreaterEqual,
+    Floor,
+    Ceil,
+    /// With halves away from zero.
+    Round,
+    Sqrt,
+    Exp,
+    Log,
+    Sin,
+    Cos,
+    Tanh,
+    Erf,
+    /// As C's `powf`.
+    Pow,
+    /// TOSA's POW, which requires finite operands and that `a` is positive, or 0 with `b` positive.
+    StrictPow,
+}
+
+impl LaneOp {
+    /// Roughly the cycles that a vector takes.
+    pub(super) fn cost(&self) -> usize {
+        use LaneOp::*;
+        match self {
+            Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
+            Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
+            Table(_) | Exp | RescaleByF64 => 12,
+            Div | OneOverOnePlus | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | Pow | StrictPow => 60,
+            _ => 1,
+        }
+    }
+
+    /// All slices have one length, a multiple of the vector's.
+    #[inline(always)]
+    pub(super) fn apply<S: Lanes>(&self, simd: S, operands: [&[i32]; 3], results: &mut [i32]) -> Result<(), Violation> {
+        let splat = |value: i32| S::i32s::splat(simd, value);
+        let boolean = |mask: S::mask32s| mask.select(splat(1), splat(0));
+        let unsigned = |lanes: S::i32s| lanes.bitcast::<S::u32s>();
+
+        // Each macro runs its expression over the slices. `checked` gives lanes that are negative on failure too.
+        macro_rules! checked {
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {{
+                let mut failures = splat(0);
+                let [a, b, c] = operands.map(|operand| operand.chunks_exact(S::LANES));
+                for (((result, a), b), c) in results.chunks_exact_mut(S::LANES).zip(a).zip(b).zip(c) {
+                    let ($a, $b, $c) =
+                        (S::i32s::from_slice(simd, a), S::i32s::from_slice(simd, b), S::i32s::from_slice(simd, c));
+                    let (lanes, failed): (S::i32s, S::i32s) = $body;
+                    lanes.store_slice(result);
+                    failures |= failed;
+                }
+                failures.simd_lt(0).any_true()
+            }};
+        }
+        macro_rules! ints {
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
+                checked!(|$a, $b, $c| ($body, splat(0)))
+            };
+        }
+        macro_rules! floats {
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
+                ints!(|a, b, c| {
+                    let ($a, $b, $c) = (a.bitcast::<S::f32s>(), b.bitcast::<S::f32s>(), c.bitcast::<S::f32s>());
+                    $body.bitcast()
+                })
+            };
+        }
+        macro_rules! shift {
+            (|$a:ident, $by:ident| $body:expr) => {
+                checked!(|$a, b, c| {
+                    let $by = b & 31;
+                    ($body, b | (c - b))
+                })
+            };
+        }
+        // For what has no vector form. The expression is an `Option`.
+        macro_rules! scalars {
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {{
+                let mut failed = false;
+                for (((result, &$a), &$b), &$c) in results.iter_mut().zip(operands[0]).zip(operands[1]).zip(operands[2])
+                {
+                    let value: Option<i32> = $body;
+                    *result = value.unwrap_or(0);
+                    failed |= value.is_none();
+                }
+                failed
+            }};
+        }
+        macro_rules! libm {
+            ($function:ident($($operand:ident),*)) => {
+                scalars!(|a, b, _| {
+                    let [$($operand,)* ..] = [a, b].map(|bits| f32::from_bits(bits as u32));
+                    Some(libm::$function($($operand),*).to_bits() as i32)
+                })
+            };
+        }
+
+        let failed = match self {
+            Self::Add => checked!(|a, b, _| (a + b, (a ^ (a + b)) & (b ^ (a + b)))),
+            Self::Sub => checked!(|a, b, _| (a - b, (a ^ b) & (a ^ (a - b)))),
+            Self::WrappingAdd => ints!(|a, b, _| a + b),
+            Self::WrappingSub => ints!(|a, b, _| a - b),
+            Self::WrappingMul => ints!(|a, b, _| a * b),
+            Self::MulShift => scalars!(|a, b, c| {
+                let halves = (i64::from(a) * i64::from(b)) >> ((c - 1) & 63);
+                i32::try_from((halves + 1) >> 1).ok()
+            }),
+            Self::Div => scalars!(|a, b, _| a.checked_div(b)),
+            Self::Min => ints!(|a, b, _| a.min(b)),
+            Self::Max => ints!(|a, b, _| a.max(b)),
+            Self::Clamp => ints!(|a, b, c| a.max(b).min(c)),
+            Self::And => ints!(|a, b, _| a & b),
+            Self::Or => ints!(|a, b, _| a | b),
+            Self::Xor => ints!(|a, b, _| a ^ b),
+            Self::ShiftLeft => shift!(|a, by| a << by),
+            Self::LogicalShiftRight => shift!(|a, by| (unsigned(a) >> unsigned(by)).bitcast()),
+            Self::ShiftRight => shift!(|a, by| a >> by),
+            Self::RoundingShiftRight => shift!(|a, by| (a >> by) + (((a << 1) >> by) & 1)),
+            Self::LeadingZeros => scalars!(|a, _, _| Some(a.leading_zeros() as i32)),
+            Self::SignExtend => ints!(|a, b, _| (a << (-b & 31)) >> (-b & 31)),
+            Self::Equal => ints!(|a, b, _| boolean(a.simd_eq(b))),
+            Self::Greater => ints!(|a, b, _| boolean(a.simd_gt(b))),
+            Self::GreaterEqual => ints!(|a, b, _| boolean(a.simd_ge(b))),
+            Self::Select => ints!(|a, b, c| a.simd_eq(0).select(c, b)),
+            Self::Rescale(rounding) => checked!(|value, multiplier, shift| {
+                let valid_shift = shift.max(2).min(62);
+                // The bits of the value from `shift - 1` up must all be copies of its sign.
+                let excess = (value ^ (value >> 31)) >> (valid_shift - 1).min(31);
+                let failed = multiplier | (shift - 2) | (splat(62) - shift) | -excess;
+                (simd::rescale(simd, value, multiplier, valid_shift, i32::from(*rounding == Rounding::Double)), failed)
+            }),
+            Self::RescaleByF64 => scalars!(|a, b, c| {
+                let factor = f64::from_bits(u64::from(b as u32) << 32 | u64::from(c as u32));
+                Some((f64::from(a) * factor).round() as i32)
+            }),
+            Self::OneOverOnePlus => scalars!(|a, _, _| Some(fixed_point::one_over_one_plus(a.max(0)))),
+            Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),
+            Self::InterpolatedTable(table) => scalars!(|a, _, _| {
+                let at = usize::from(a as u16 ^ 0x8000) >> 7;
+                table[at + 1]
+                    .checked_sub(table[at])
+                    .map(|slope| (i32::from(table[at]) << 7) + i32::from(slope) * (a & 0x7f))
+            }),
+
+            Self::ToFloat => ints!(|a, _, _| a.to_float::<S::f32s>().bitcast()),
+            Self::ToInteger => checked!(|a, _, _| {
+                let a = a.bitcast::<S::f32s>();
+                (a.round_ties_even().to_int_precise(), a.is_nan().select(splat(-1), splat(0)))
+            }),
+            Self::FloatAdd => floats!(|a, b, _| a + b),
+            Self::FloatSub => floats!(|a, b, _| a - b),
+            Self::FloatMul => floats!(|a, b, _| a * b),
+            Self::FloatDiv => floats!(|a, b, _| a / b),
+            Self::FloatMin(nan) => floats!(|a, b, _| simd::minimum::<S>(a, b, *nan)),
+            Self::FloatMax(nan) => floats!(|a, b, _| simd::maximum::<S>(a, b, *nan)),
+            Self::FloatClamp => floats!(|a, b, c| simd::clamp::<S>(a, b, c)),
+            Self::FloatEqual => floats!(|a, b, _| boolean(a.simd_eq(b))),
+            Self::FloatGreater => floats!(|a, b, _| boolean(a.simd_gt(b))),
+            Self::FloatGreaterEqual => floats!(|a, b, _| boolean(a.simd_ge(b))),
+            Self::Floor => floats!(|a, _, _| a.floor()),
+            Self::Ceil => floats!(|a, _, _| a.ceil()),
+            Self::Round => floats!(|a, _, _| (a + S::f32s::splat(simd, 0.5f32.next_down()).copysign(a)).trunc()),
+            Self::Sqrt => floats!(|a, _, _| a.sqrt()),
+            Self::Exp => floats!(|a, _, _| float::exp(simd, a)),
+            Self::Log => libm!(logf(x)),
+            Self::Sin => libm!(sinf(x)),
+            Self::Cos => libm!(cosf(x)),
+            Self::Tanh => libm!(tanhf(x)),
+            Self::Erf => libm!(erff(x)),
+            Self::Pow => libm!(powf(x, y)),
+            Self::StrictPow => scalars!(|a, b, _| {
+                let [x, y] = [a, b].map(|bits| f32::from_bits(bits as u32));
+                let is_defined = x.is_finite() && y.is_finite() && (x > 0.0 || (x == 0.0 && y > 0.0));
+                is_defined.then(|| libm::powf(x, y).to_bits() as i32)
+            }),
+        };
+        if failed { Err(Violation) } else { Ok(()) }
+    }
+}

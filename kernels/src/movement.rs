@@ -1,0 +1,159 @@
+//! Kernels that move elements without looking at them.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use tensor::Tensor;
+
+use crate::isa::Portable;
+use crate::simd::Lanes;
+use crate::{Footprint, Isa, Kernel, Task, View, Violation};
+
+/// Evaluates `$body` with `$word` an unsigned integer of `$bytes` bytes.
+macro_rules! with_word {
+    ($bytes:expr, $word:ident => $body:expr) => {
+        match $bytes {
+            1 => with_word!(@as u8, $word => $body),
+            2 => with_word!(@as u16, $word => $body),
+            4 => with_word!(@as u32, $word => $body),
+            _ => with_word!(@as u64, $word => $body),
+        }
+    };
+    (@as $integer:ty, $word:ident => $body:expr) => {{
+        type $word = $integer;
+        $body
+    }};
+}
+
+/// The elements of a view of the input, in order.
+#[derive(Clone, Debug)]
+pub struct Rearrange {
+    pub view: View,
+    pub element_bytes: usize,
+}
+
+impl Rearrange {
+    const ROW: usize = 1024;
+
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        isa.bind(self)
+    }
+}
+
+impl Portable for Rearrange {
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            name: "rearrange",
+            row_bytes: Self::ROW * self.element_bytes,
+            scratch_bytes: 0,
+            work: self.view.count(),
+        }
+    }
+
+    #[inline(always)]
+    fn run<S: Lanes>(&self, _: S, task: Task) -> Result<(), Violation> {
+        with_word!(self.element_bytes, Word => {
+            let source: &[Word] = cast_slice(task.inputs[0]);
+            self.view.read(source, task.rows.start * Self::ROW, cast_slice_mut(task.output), |word| word);
+        });
+        Ok(())
+    }
+}
+
+/// The input, placed within an output that is filled with one value.
+#[derive(Clone, Debug)]
+pub struct Pad {
+    /// The part of the output that the input goes to.
+    pub interior: View,
+    pub output_count: usize,
+    /// One element.
+    pub value: Tensor,
+}
+
+impl Kernel for Pad {
+    fn footprint(&self) -> Footprint {
+        let row_bytes = self.output_count * self.value.dtype().size();
+        Footprint { name: "pad", row_bytes, scratch_bytes: 0, work: self.output_count }
+    }
+
+    fn run(&self, task: Task) -> Result<(), Violation> {
+        with_word!(self.value.dtype().size(), Word => {
+            let (input, output): (&[Word], &mut [Word]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+            output.fill(cast_slice(self.value.bytes())[0]);
+            self.interior.for_each_run(0..input.len(), |start, run| match self.interior.inner_stride() {
+                1 => output[start..][..run.len()].copy_from_slice(&input[run]),
+                stride => output[start..].iter_mut().step_by(stride as usize).zip(&input[run]).for_each(|(to, from)| *to = *from),
+            });
+        });
+        Ok(())
+    }
+}
+
+/// Each row of the output is a row of every input in turn.
+#[derive(Clone, Debug)]
+pub struct Concat {
+    pub rows: usize,
+    /// The bytes in a row of each input.
+    pub widths: Vec<usize>,
+}
+
+impl Kernel for Concat {
+    fn footprint(&self) -> Footprint {
+        let row_bytes = self.widths.iter().sum();
+        Footprint { name: "concat", row_bytes, scratch_bytes: 0, work: self.rows * row_bytes }
+    }
+
+    fn run(&self, task: Task) -> Result<(), Violation> {
+        let mut written = 0;
+        for row in task.rows {
+            for (input, &width) in task.inputs.iter().zip(&self.widths) {
+                task.output[written..][..width].copy_from_slice(&input[row * width..][..width]);
+                written += width;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Rows of `values[batches, choices, ..]`, picked by int32 `indices[batches, picks]`, or by `indices[picks]` for all
+/// batches alike.
+#[derive(Clone, Copy, Debug)]
+pub struct Gather {
+    pub batches: usize,
+    pub choices: usize,
+    pub picks: usize,
+    pub row_bytes: usize,
+}
+
+impl Gather {
+    /// `BYTES` is the size of a row, or 0 if it is known only now.
+    fn pick<const BYTES: usize>(&self, task: Task) -> Result<(), Violation> {
+        let row_bytes = if BYTES == 0 { self.row_bytes } else { BYTES };
+        let indices: &[i32] = cast_slice(task.inputs[1]);
+        let (mut row, mut output) = (task.rows.start, task.output.chunks_exact_mut(row_bytes));
+        while row < task.rows.end {
+            let (batch, first) = (row / self.picks, row % self.picks);
+            let values = &task.inputs[0][batch * self.choices * row_bytes..][..self.choices * row_bytes];
+            let picks = &indices[row % indices.len()..][..(self.picks - first).min(task.rows.end - row)];
+            for (&index, target) in picks.iter().zip(&mut output) {
+                target.copy_from_slice(values.chunks_exact(row_bytes).nth(index as usize).ok_or(Violation)?);
+            }
+            row += picks.len();
+        }
+        Ok(())
+    }
+}
+
+impl Kernel for Gather {
+    fn footprint(&self) -> Footprint {
+        let work = self.batches * self.picks * self.row_bytes.max(16);
+        Footprint { name: "gather", row_bytes: self.row_bytes, scratch_bytes: 0, work }
+    }
+
+    fn run(&self, task: Task) -> Result<(), Violation> {
+        match self.row_bytes {
+            1 => self.pick::<1>(task),
+            2 => self.pick::<2>(task),
+            4 => self.pick::<4>(task),
+            _ => self.pick::<0>(task),
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! Pooling, and reductions along an axis.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::prelude::*;
+use tensor::fixed_point::Scale;
+use tensor::{DType, Window};
+
+use crate::isa::Portable;
+use crate::simd::{self, LaneElement, Lanes};
+use crate::{Footprint, Isa, Kernel, Nan, Task, Violation};
+
+/// How elements are combined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    /// Of bool, i8, i16, i32 or f32.
+    Max(Nan),
+    Min(Nan),
+    /// Of f32, or of i32 where no partial sum may overflow.
+    Sum,
+    /// Of f32.
+    Product,
+    /// Of f32, or of i8 or i16 with halves rounded away from the input's zero point. Padding does not count, and the
+    /// sum must fit 32 bits.
+    Mean {
+        input_zero_point: i32,
+        output_zero_point: i32,
+    },
+}
+
+/// Folds each window of an NHWC image. No window lies wholly in the padding.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    pub fold: Fold,
+    pub dtype: DType,
+    pub input: [usize; 4],
+    pub windows: [Window; 2],
+}
+
+/// Folds the middle axis of `[outer, length, inner]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce {
+    pub fold: Fold,
+    pub dtype: DType,
+    pub shape: [usize; 3],
+}
+
+impl Pool {
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        isa.bind(self)
+    }
+
+    fn output_size(&self) -> [usize; 2] {
+        [self.windows[0].output_extent(self.input[1]), self.windows[1].output_extent(self.input[2])]
+    }
+}
+
+impl Reduce {
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        isa.bind(self)
+    }
+
+    /// Whether a partial sum of one of `rows` overflows, taken in order as TOSA does.
+    #[inline(always)]
+    fn overflows(&self, input: &[i32], rows: Range<usize>) -> bool {
+        let [_, length, inner] = self.shape;
+        let input = &input[rows.start * length * inner..rows.end * length * inner];
+        let largest = input.iter().fold(0, |largest, value| value.unsigned_abs().max(largest));
+        let column_overflows = |block: &[i32], column: usize| {
+            block[column..].iter().step_by(inner).try_fold(0i32, |sum, &value| sum.checked_add(value)).is_none()
+        };
+        u64::from(largest) * length as u64 > i32::MAX as u64
+            && input.chunks(length * inner).any(|block| (0..inner).any(|column| column_overflows(block, column)))
+    }
+}
+
+/// A [`Fold`] of one element type on vectors.
+trait Folder<S: Lanes>: Copy {
+    type Element: bytemuck::Pod;
+    type Vector: SimdBase<S>;
+
+    fn identity(self) -> <Self::Vector as SimdBase<S>>::Element;
+    fn load(self, simd: S, source: &[Self::Element]) -> Self::Vector;
+    fn combine(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Stores the fold of `count` elements in each lane.
+    fn finish(self, folded: Self::Vector, count: usize, target: &mut [Self::Element]);
+}
+
+/// A fold that works on vectors of the elements' own type.
+macro_rules! plain_folder {
+    ($name:ident$(($field:ty))?, $element:ty, $vector:ident, $identity:expr, |$this:ident, $a:ident, $b:ident| $combine:expr) => {
+        #[derive(Clone, Copy)]
+        struct $name$(($field))?;
+
+        impl<S: Lanes> Folder<S> for $name {
+            type Element = $element;
+            type Vector = S::$vector;
+
+            #[inline(always)]
+            fn identity(self) -> $element {
+                let $this = self;
+                $identity
+            }
+
+            #[inline(always)]
+            fn load(self, simd: S, source: &[$element]) -> S::$vector {
+                simd::load(simd, source)
+            }
+
+            #[inline(always)]
+            fn combine(self, $a: S::$vector, $b: S::$vector) -> S::$vector {
+                let $this = self;
+                $combine
+            }
+
+            #[inline(always)]
+            fn finish(self, folded: S::$vector, _: usize, target: &mut [$element]) {
+                simd::store(folded, target);
+            }
+        }
+    };
+}
+
+plain_folder!(MaxI8, i8, i8s, i8::MIN, |_this, a, b| a.max(b));
+plain_folder!(MinI8, i8, i8s, i8::MAX, |_this, a, b| a.min(b));
+plain_folder!(MaxI16, i16, i16s, i16::MIN, |_this, a, b| a.max(b));
+plain_folder!(MinI16, i16, i16s, i16::MAX, |_this, a, b| a.min(b));
+plain_folder!(MaxI32, i32, i32s, i32::MIN, |_this, a, b| a.max(b));
+plain_folder!(MinI32, i32, i32s, i32::MAX, |_this, a, b| a.min(b));
+plain_folder!(SumI32, i32, i32s, 0, |_this, a, b| a + b);
+plain_folder!(SumF32, f32, f32s, 0.0, |_this, a, b| a + b);
+plain_folder!(ProductF32, f32, f32s, 1.0, |_this, a, b| a * b);
+plain_folder!(MaxF32(Nan), f32, f32s, loser(f32::NEG_INFINITY, this.0), |this, a, b| simd::maximum::<S>(a, b, this.0));
+plain_folder!(MinF32(Nan), f32, f32s, loser(f32::INFINITY, this.0), |this, a, b| simd::minimum::<S>(a, b, this.0));
+
+/// The float that loses every comparison.
+fn loser(infinity: f32, nan: Nan) -> f32 {
+    if nan == Nan::Loses { f32::NAN } else { infinity }
+}
+
+#[derive(Clone, Copy)]
+struct MeanF32;
+
+impl<S: Lanes> Folder<S> for MeanF32 {
+    type Element = f32;
+    type Vector = S::f32s;
+
+    #[inline(always)]
+    fn identity(self) -> f32 {
+        0.0
+    }
+
+    #[inline(always)]
+    fn load(self, simd: S, source: &[f32]) -> S::f32s {
+        simd::load(simd, source)
+    }
+
+    #[inline(always)]
+    fn combine(self, a: S::f32s, b: S::f32s) -> S::f32s {
+        a + b
+    }
+
+    #[inline(always)]
+    fn finish(self, sums: S::f32s, count: usize, target: &mut [f32]) {
+        simd::store(sums / count as f32, target);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct IntegerMean<T> {
+    zero_points: [i32; 2],
+    limits: [T; 2],
+}
+
+impl<S: Lanes, T: LaneElement> Folder<S> for IntegerMean<T> {
+    type Element = T;
+    type Vector = S::i32s;
+
+    #[inline(always)]
+    fn identity(self) -> i32 {
+        0
+    }
+
+    #[inline(always)]
+    fn load(self, simd: S, source: &[T]) -> S::i32s {
+        simd::load_lanes(simd, source)
+    }
+
+    #[inline(always)]
+    fn combine(self, a: S::i32s, b: S::i32s) -> S::i32s {
+        a + b
+    }
+
+    #[inline(always)]
+    fn finish(self, sums: S::i32s, count: usize, target: &mut [T]) {
+        let (simd, scale) = (sums.token(), Scale::reciprocal(count as u32));
+        let (multiplier, shift) = (S::i32s::splat(simd, scale.multiplier), S::i32s::splat(simd, scale.shift));
+        let means = simd::rescale(simd, sums - self.zero_points[0] * count as i32, multiplier, shift, 0);
+        let codes = (means + self.zero_points[1]).clamp(self.limits[0].to_lane(), self.limits[1].to_lane());
+        simd::store_lanes::<S, T>(codes, target);
+    }
+}
+
+/// Evaluates `$body` with `$folder` the [`Folder`] of a fold and an element type.
+macro_rules! with_folder {
+    ($fold:expr, $dtype:expr, $folder:ident => $body:expr) => {
+        with_folder!(@cases ($fold, $dtype), $folder, $body, {
+            (Fold::Max(_), DType::Bool | DType::I8) => MaxI8,
+            (Fold::Min(_), DType::Bool | DType::I8) => MinI8,
+            (Fold::Max(_), DType::I16) => MaxI16,
+            (Fold::Min(_), DType::I16) => MinI16,
+            (Fold::Max(_), DType::I32) => MaxI32,
+            (Fold::Min(_), DType::I32) => MinI32,
+            (Fold::Max(nan), DType::F32) => MaxF32(nan),
+            (Fold::Min(nan), DType::F32) => MinF32(nan),
+            (Fold::Sum, DType::I32) => SumI32,
+            (Fold::Sum, DType::F32) => SumF32,
+            (Fold::Product, DType::F32) => ProductF32,
+            (Fold::Mean { .. }, DType::F32) => MeanF32,
+            (Fold::Mean { input_zero_point, output_zero_point }, DType::I8) =>
+                IntegerMean { zero_points: [input_zero_point, output_zero_point], limits: [i8::MIN, i8::MAX] },
+            (Fold::Mean { input_zero_point, output_zero_point }, DType::I16) =>
+                IntegerMean { zero_points: [input_zero_point, output_zero_point], limits: [i16::MIN, i16::MAX] },
+        })
+    };
+    (@cases $key:expr, $folder:ident, $body:expr, { $($case:pat => $value:expr,)* }) => {
+        match $key {
+            $($case => {
+                let $folder = $value;
+                $body
+            })*
+            (fold, dtype) => panic!("{fold:?} is not defined on {dtype}"),
+        }
+    };
+}
+
+/// Vectors run along the channels.
+#[inline(always)]
+fn fold_windows<S: Lanes, F: Folder<S>>(simd: S, folder: F, pool: &Pool, task: Task) {
+    let (input, output): (&[F::Element], &mut [F::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+    let ([_, height, width, channels], [output_height, output_width]) = (pool.input, pool.output_size());
+    let mut pixel = 0;
+    for row in task.rows {
+        let image = &input[row / output_height * height * width * channels..];
+        let ys = pool.windows[0].sources(row % output_height, height);
+        for column in 0..output_width {
+            let xs = pool.windows[1].sources(column, width);
+            for channel in (0..channels).step_by(F::Vector::LEN) {
+                let mut folded = F::Vector::splat(simd, folder.identity());
+                for y in ys.clone() {
+                    for x in xs.clone() {
+                        folded =
+                            folder.combine(folded, folder.load(simd, &image[(y * width + x) * channels + channel..]));
+                    }
+                }
+                folder.finish(folded, ys.len() * xs.len(), &mut output[pixel * channels + channel..]);
+            }
+            pixel += 1;
+        }
+    }
+}
+
+/// Vectors run along the folded axis, and are folded in halves at the end.
+#[inline(always)]
+fn fold_rows<S: Lanes, F: Folder<S>>(simd: S, folder: F, length: usize, task: Task) {
+    let (input, output): (&[F::Element], &mut [F::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+    let lanes = F::Vector::LEN;
+    let identity = F::Vector::splat(simd, folder.identity());
+    let whole = length - length % lanes;
+    let in_tail = <F::Vector as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (length % lanes)) - 1);
+    for (row, result) in task.rows.zip(0..) {
+        let row = &input[row * length..];
+        let mut folded = in_tail.select(folder.load(simd, &row[whole..]), identity);
+        for at in (0..whole).step_by(lanes) {
+            folded = folder.combine(folded, folder.load(simd, &row[at..]));
+        }
+        for _ in 0..lanes.ilog2() {
+            let (even, odd) = folded.deinterleave(folded);
+            folded = folder.combine(even, odd);
+        }
+        folder.finish(folded, length, &mut output[result..]);
+    }
+}
+
+impl Portable for Pool {
+    fn footprint(&self) -> Footprint {
+        let ([batch, _, _, channels], [height, width]) = (self.input, self.output_size());
+        let work = (batch * height * width * channels).saturating_mul(self.windows[0].size * self.windows[1].size);
+        Footprint { name: "pool", row_bytes: width * channels * self.dtype.size(), scratch_bytes: 0, work }
+    }
+
+    #[inline(always)]
+    fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
+        with_folder!(self.fold, self.dtype, folder => fold_windows(simd, folder, self, task));
+        Ok(())
+    }
+}
+
+impl Portable for Reduce {
+    fn footprint(&self) -> Footprint {
+        let work = self.shape.iter().product();
+        Footprint { name: "reduce", row_bytes: self.shape[2] * self.dtype.size(), scratch_bytes: 0, work }
+    }
+
+    #[inline(always)]
+    fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
+        let Self { fold, dtype, shape: [outer, length, inner] } = *self;
+        if (fold, dtype) == (Fold::Sum, DType::I32) && self.overflows(cast_slice(task.inputs[0]), task.rows.clone()) {
+            return Err(Violation);
+        }
+        if inner > 1 {
+            let windows = [Window::dense(length), Window::POINT];
+            return Pool { fold, dtype, input: [outer, length, 1, inner], windows }.run(simd, task);
+        }
+        with_folder!(fold, dtype, folder => fold_rows(simd, folder, length, task));
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! What the kernels need of an instruction set beyond portable SIMD. All intrinsics live in the modules below.
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod arm;
+mod product;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86;
+
+use bytemuck::Pod;
+use fearless_simd::Fallback;
+use fearless_simd::prelude::*;
+pub(crate) use product::{Floats, Operand, Operands, Pairs, Product, Tile, Vector};
+
+/// The widest vector of any instruction set, in bytes.
+pub(crate) const MAX_VECTOR_BYTES: usize = 64;
+
+/// Operations that portable SIMD lacks or does slowly, with plain versions as defaults.
+pub(crate) trait Lanes: Simd {
+    /// 32-bit lanes in a vector.
+    const LANES: usize = <Self::i32s as SimdBase<Self>>::LEN;
+    /// Vector registers.
+    const REGISTERS: usize = 16;
+
+    /// The upper half of each 64-bit product.
+    #[inline(always)]
+    fn mul_high(self, a: Self::i32s, b: Self::i32s) -> Self::i32s {
+        Self::i32s::from_fn(self, |lane| ((i64::from(a[lane]) * i64::from(b[lane])) >> 32) as i32)
+    }
+
+    /// The lanes of four vectors in order, each saturated to a byte.
+    #[inline(always)]
+    fn pack_bytes(self, [a, b, c, d]: [Self::i32s; 4]) -> Self::i8s {
+        a.saturating_narrow(b).saturating_narrow(c.saturating_narrow(d))
+    }
+
+    /// Lane `i` of the results, taken in order, holds byte `i` of each row.
+    #[inline(always)]
+    fn interleave_bytes(self, [a, b, c, d]: [Self::i8s; 4]) -> [Self::i32s; 4] {
+        let ((ab0, ab1), (cd0, cd1)) = (a.interleave(b), c.interleave(d));
+        let (q0, q1) = ab0.bitcast::<Self::i16s>().interleave(cd0.bitcast::<Self::i16s>());
+        let (q2, q3) = ab1.bitcast::<Self::i16s>().interleave(cd1.bitcast::<Self::i16s>());
+        [q0.bitcast(), q1.bitcast(), q2.bitcast(), q3.bitcast()]
+    }
+
+    /// `table[index]` for each byte.
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256], indices: Self::u8s) -> Self::u8s {
+        Self::u8s::from_fn(self, |lane| table[usize::from(indices[lane])])
+    }
+}
+
+impl Lanes for Fallback {}
+
+/// An element that fills a 32-bit lane: an integer by its value, a float by its bits.
+pub(crate) trait LaneElement: Pod {
+    fn to_lane(self) -> i32;
+    /// Keeps the low bits.
+    fn from_lane(lane: i32) -> Self;
+}
+
+macro_rules! lane_integers {
+    ($($integer:ty),*) => {$(
+        impl LaneElement for $integer {
+            #[inline(always)]
+            fn to_lane(self) -> i32 {
+                self as i32
+            }
+
+            #[inline(always)]
+            fn from_lane(lane: i32) -> Self {
+                lane as Self
+            }
+        }
+    )*};
+}
+
+lane_integers!(i8, i16, i32, i64);
+
+/// The vector at the start of `source`, filled up with zeros where `source` ends.
+#[inline(always)]
+pub(crate) fn load<S: Simd, V: SimdBase<S>>(simd: S, source: &[V::Element]) -> V {
+    match source.get(..V::LEN) {
+        Some(whole) => V::from_slice(simd, whole),
+        None => {
+            let mut vector = V::splat(simd, V::Element::default());
+            vector.as_mut_slice()[..source.len()].copy_from_slice(source);
+            vector
+        }
+    }
+}
+
+/// Writes as much of `vector` as fits at the start of `target`.
+///
+/// Kernels store whole vectors past the end of a short row, and rely on the next row to overwrite the excess.
+#[inline(always)]
+pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element]) {
+    match target.get_mut(..V::LEN) {
+        Some(whole) => vector.store_slice(whole),
+        None => target.copy_from_slice(&vector.as_slice()[..target.len()]),
+    }
+}
+
+/// Like [`load`], widening each element to a lane.
+#[inline(always)]
+pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::i32s {
+    let mut lanes = S::i32s::splat(simd, 0);
+    match source.get(..S::LANES) {
+        Some(whole) => widen(whole, lanes.as_mut_slice()),
+        None => widen(source, lanes.as_mut_slice()),
+    }
+    lanes
+}
+
+/// Like [`store`], narrowing each lane to an element.
+#[inline(always)]
+pub(crate) fn store_lanes<S: Lanes, T: LaneElement>(lanes: S::i32s, target: &mut [T]) {
+    match target.get_mut(..S::LANES) {
+        Some(whole) => narrow(lanes.as_slice(), whole),
+        None => narrow(lanes.as_slice(), target),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn widen<T: LaneElement>(source: &[T], lanes: &mut [i32]) {
+    for (lane, element) in lanes.iter_mut().zip(source) {
+        *lane = element.to_lane();
+    }
+}
+
+#[inline(always)]
+pub(crate) fn narrow<T: LaneElement>(lanes: &[i32], target: &mut [T]) {
+    for (element, &lane) in target.iter_mut().zip(lanes) {
+        *element = T::from_lane(lane);
+    }
+}
+
+/// TOSA's `apply_scale_32` in each lane, for operands that meet its preconditions. `nudge` is 1 for double
+/// rounding and 0 for single.
+#[inline(always)]
+pub(crate) fn rescale<S: Lanes>(simd: S, value: S::i32s, multiplier: S::i32s, shift: S::i32s, nudge: i32) -> S::i32s {
+    let splat = |value| S::i32s::splat(simd, value);
+    // Moving a small shift's shortfall onto the value leaves a shift of the product's upper half alone.
+    let (value, upper_shift) = (value << (splat(32) - shift).max(0), (shift - 32).max(0));
+    // Every addend is a multiple of 2^30, so only the top two bits of the lower half can carry.
+    let quarters = ((value * multiplier).bitcast::<S::u32s>() >> 30).bitcast::<S::i32s>();
+    let nudge = shift.simd_gt(31).select(value.simd_lt(0).select(splat(-nudge), splat(nudge)), splat(0));
+    let carry = (quarters + nudge + upper_shift.simd_eq(0).select(splat(2), splat(0))) >> 2;
+    (simd.mul_high(value, multiplier) + carry + ((splat(1) << upper_shift) >> 1)) >> upper_shift
+}
+
+/// The greater of two floats in each lane.
+#[inline(always)]
+pub(crate) fn maximum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f32s {
+    (a.simd_ge(b) | if nan == crate::Nan::Wins { a.is_nan() } else { b.is_nan() }).select(a, b)
+}
+
+/// The lesser of two floats in each lane.
+#[inline(always)]
+pub(crate) fn minimum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f32s {
+    (a.simd_lt(b) | if nan == crate::Nan::Wins { a.is_nan() } else { b.is_nan() }).select(a, b)
+}
+
+/// Holds each float between two numbers. A NaN stays.
+#[inline(always)]
+pub(crate) fn clamp<S: Simd>(value: S::f32s, min: S::f32s, max: S::f32s) -> S::f32s {
+    let raised = value.simd_lt(min).select(min, value);
+    raised.simd_gt(max).select(max, raised)
+}

@@ -1,0 +1,233 @@
+//! The multiply-accumulate step that convolutions and matrix products are built on.
+
+use bytemuck::Pod;
+use fearless_simd::prelude::*;
+
+use super::{Lanes, load};
+
+/// The accumulators of `ROWS` output pixels and `VECTORS` vectors of channels. Floats are held as bits.
+pub(crate) type Tile<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::i32s; VECTORS]; ROWS];
+
+/// A type that a multiplier takes, and how tensors' elements become it.
+pub(crate) trait Operand: Pod {
+    /// The element type of tensors.
+    type Source: Pod + Send + Sync;
+    /// What [`from_source`](Self::from_source) adds to an integer.
+    const OFFSET: i32 = 0;
+    /// The integers that it can hold.
+    const RANGE: [i32; 2];
+
+    fn from_source(source: Self::Source) -> Self;
+    /// `source - zero_point`, which is in [`RANGE`](Self::RANGE). Floats have no zero point.
+    fn centred(source: Self::Source, zero_point: i32) -> Self;
+    fn from_integer(value: i32) -> Self;
+}
+
+macro_rules! integer_operands {
+    ($($operand:ty: $offset:literal),*) => {$(
+        impl Operand for $operand {
+            type Source = i8;
+            const OFFSET: i32 = $offset;
+            const RANGE: [i32; 2] = [Self::MIN as i32, Self::MAX as i32];
+
+            #[inline(always)]
+            fn from_source(source: i8) -> Self {
+                (source as Self).wrapping_add($offset)
+            }
+
+            #[inline(always)]
+            fn centred(source: i8, zero_point: i32) -> Self {
+                (source as Self).wrapping_sub(zero_point as Self)
+            }
+
+            #[inline(always)]
+            fn from_integer(value: i32) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+
+integer_operands!(i8: 0, u8: 128, i16: 0);
+
+impl Operand for f32 {
+    type Source = f32;
+    const RANGE: [i32; 2] = [i32::MIN, i32::MAX];
+
+    #[inline(always)]
+    fn from_source(source: f32) -> Self {
+        source
+    }
+
+    #[inline(always)]
+    fn centred(source: f32, _: i32) -> Self {
+        source
+    }
+
+    #[inline(always)]
+    fn from_integer(value: i32) -> Self {
+        value as f32
+    }
+}
+
+/// Where one tile reads: `steps` groups of inputs from each row, and as many groups of weights.
+#[derive(Clone, Copy)]
+pub(crate) struct Operands<const ROWS: usize> {
+    pub rows: [*const u8; ROWS],
+    /// Bytes from each row's pointer to its first input.
+    pub offset: usize,
+    pub weights: *const u8,
+    /// Bytes from one step's weights to the next's.
+    pub weight_stride: usize,
+    pub steps: usize,
+}
+
+/// A way to add the dot products of short groups of inputs and weights to 32-bit lanes.
+pub(crate) trait Product: Copy + Send + Sync + 'static {
+    type Simd: Lanes;
+    type Source: Pod + Send + Sync;
+    type Input: Operand<Source = Self::Source> + Send + Sync;
+    type Weight: Operand<Source = Self::Source>;
+
+    const IS_FLOAT: bool = false;
+    /// Operands that share a lane.
+    const DEPTH: usize = 4 / size_of::<Self::Input>();
+    /// Operands of one channel that [`accumulate`](Self::accumulate) takes in a step.
+    const STEP_DEPTH: usize = Self::DEPTH;
+
+    fn simd(self) -> Self::Simd;
+
+    /// Runs `body`, which must be inlined, with this product's instructions enabled.
+    #[inline(always)]
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        self.simd().vectorize(body)
+    }
+
+    /// Adds to each lane of `sums` the dot product of that lane's inputs and weights.
+    fn multiply_add(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
+
+    /// Lane `i` of the results, taken in order, holds element `i` of the first `DEPTH` rows as `Weight`s. That
+    /// covers `DEPTH` vectors; the remaining results are unspecified.
+    fn interleave(self, rows: [&[Self::Source]; 4]) -> [Vector<Self>; 4];
+
+    /// Adds each row's inputs times each channel's weights to the tile.
+    ///
+    /// # Safety
+    /// Every row must be readable for `steps * STEP_DEPTH` inputs after `offset`, and `weights` for
+    /// `VECTORS * LANES * STEP_DEPTH` weights at each step.
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+        self,
+        tile: &mut Tile<Self::Simd, ROWS, VECTORS>,
+        from: Operands<ROWS>,
+    ) {
+        let simd = self.simd();
+        for step in 0..from.steps {
+            // SAFETY: the caller vouches for this step's weights.
+            let weights = unsafe { read_vectors::<_, VECTORS>(simd, from.weights.add(step * from.weight_stride)) };
+            for (sums, row) in tile.iter_mut().zip(from.rows) {
+                // SAFETY: the caller vouches for this step's inputs, which are four bytes.
+                let group = unsafe { row.add(from.offset + 4 * step).cast::<i32>().read_unaligned() };
+                for (sum, &weights) in sums.iter_mut().zip(&weights) {
+                    *sum = self.multiply_add(*sum, Vector::<Self>::splat(simd, group), weights);
+                }
+            }
+        }
+    }
+
+    /// Adds each row's inputs times the weights of the same channel to the tile, for one step.
+    ///
+    /// # Safety
+    /// Every row must be readable for `VECTORS` vectors after `offset`, and so must `weights`.
+    #[inline(always)]
+    unsafe fn accumulate_lanewise<const ROWS: usize, const VECTORS: usize>(
+        self,
+        tile: &mut Tile<Self::Simd, ROWS, VECTORS>,
+        from: Operands<ROWS>,
+    ) {
+        // SAFETY: the caller vouches for the weights.
+        let weights = unsafe { read_vectors::<_, VECTORS>(self.simd(), from.weights) };
+        for (sums, row) in tile.iter_mut().zip(from.rows) {
+            // SAFETY: the caller vouches for the inputs.
+            let inputs = unsafe { read_vectors::<_, VECTORS>(self.simd(), row.add(from.offset)) };
+            for vector in 0..VECTORS {
+                sums[vector] = self.multiply_add(sums[vector], inputs[vector], weights[vector]);
+            }
+        }
+    }
+}
+
+pub(crate) type Vector<P> = <<P as Product>::Simd as Simd>::i32s;
+
+/// # Safety
+/// `at` must be readable for `N` vectors. It need not be aligned.
+#[inline(always)]
+unsafe fn read_vectors<S: Lanes, const N: usize>(simd: S, at: *const u8) -> [S::i32s; N] {
+    let mut vectors = [S::i32s::splat(simd, 0); N];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        // SAFETY: the caller vouches for these bytes.
+        let bytes = unsafe { std::slice::from_raw_parts(at.add(index * 4 * S::LANES), 4 * S::LANES) };
+        *vector = S::u8s::from_slice(simd, bytes).bitcast();
+    }
+    vectors
+}
+
+/// [`Product::interleave`] for products of bytes.
+#[inline(always)]
+pub(crate) fn interleave_bytes<S: Lanes>(simd: S, [a, b, c, d]: [&[i8]; 4]) -> [S::i32s; 4] {
+    simd.interleave_bytes([load(simd, a), load(simd, b), load(simd, c), load(simd, d)])
+}
+
+/// f32 by fused multiply-add.
+#[derive(Clone, Copy)]
+pub(crate) struct Floats<S>(pub S);
+
+impl<S: Lanes> Product for Floats<S> {
+    type Simd = S;
+    type Source = f32;
+    type Input = f32;
+    type Weight = f32;
+    const IS_FLOAT: bool = true;
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, sums: S::i32s, inputs: S::i32s, weights: S::i32s) -> S::i32s {
+        inputs.bitcast::<S::f32s>().mul_add(weights.bitcast::<S::f32s>(), sums.bitcast::<S::f32s>()).bitcast()
+    }
+
+    #[inline(always)]
+    fn interleave(self, rows: [&[f32]; 4]) -> [S::i32s; 4] {
+        [load::<S, S::f32s>(self.0, rows[0]).bitcast(); 4]
+    }
+}
+
+/// int8 widened to pairs of int16. AVX2's byte multiply is twice as fast, but saturates.
+#[derive(Clone, Copy)]
+pub(crate) struct Pairs<S>(pub S);
+
+impl<S: Lanes> Product for Pairs<S> {
+    type Simd = S;
+    type Source = i8;
+    type Input = i16;
+    type Weight = i16;
+
+    #[inline(always)]
+    fn simd(self) -> S {
+        self.0
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, sums: S::i32s, inputs: S::i32s, weights: S::i32s) -> S::i32s {
+        sums + inputs.bitcast::<S::i16s>().pairwise_dot_product(weights.bitcast::<S::i16s>())
+    }
+
+    #[inline(always)]
+    fn interleave(self, rows: [&[i8]; 4]) -> [S::i32s; 4] {
+        let (low, high) = load::<S, S::i8s>(self.0, rows[0]).zip_low(load::<S, S::i8s>(self.0, rows[1])).widen();
+        [low.bitcast(), high.bitcast(), low.bitcast(), high.bitcast()]
+    }
+}

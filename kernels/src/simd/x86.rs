@@ -1,0 +1,132 @@
+//! AVX2, and AVX-512 as on Ice Lake and Zen 4.
+
+use std::arch::x86_64::*;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Avx2, Avx512, i8x32, i8x64, i32x8, i32x16, kernel, u8x64};
+
+use super::product::interleave_bytes;
+use super::{Lanes, Product};
+
+/// The shuffle that copies each odd lane onto the even one below it.
+const ODD_LANES: i32 = 0b11_11_01_01;
+
+impl Lanes for Avx2 {
+    #[inline(always)]
+    fn mul_high(self, a: i32x8<Self>, b: i32x8<Self>) -> i32x8<Self> {
+        kernel!(
+            #[inline(always)]
+            fn mul_high(avx2: Avx2, a: __m256i, b: __m256i) -> __m256i {
+                let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<ODD_LANES>(a), _mm256_shuffle_epi32::<ODD_LANES>(b));
+                _mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<ODD_LANES>(_mm256_mul_epi32(a, b)), odd)
+            }
+        );
+        mul_high(self, a.into(), b.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn pack_bytes(self, [a, b, c, d]: [i32x8<Self>; 4]) -> i8x32<Self> {
+        kernel!(
+            #[inline(always)]
+            fn pack(avx2: Avx2, a: __m256i, b: __m256i, c: __m256i, d: __m256i) -> __m256i {
+                let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
+                _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+            }
+        );
+        pack(self, a.into(), b.into(), c.into(), d.into()).simd_into(self)
+    }
+}
+
+kernel!(
+    /// Packing and unpacking work within 128-bit blocks, which this 4x4 transposition of lanes makes up for.
+    #[inline(always)]
+    fn transpose_lanes(avx512: Avx512, lanes: __m512i) -> __m512i {
+        _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), lanes)
+    }
+);
+
+impl Lanes for Avx512 {
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    fn mul_high(self, a: i32x16<Self>, b: i32x16<Self>) -> i32x16<Self> {
+        kernel!(
+            #[inline(always)]
+            fn mul_high(avx512: Avx512, a: __m512i, b: __m512i) -> __m512i {
+                let odd = _mm512_mul_epi32(_mm512_shuffle_epi32::<ODD_LANES>(a), _mm512_shuffle_epi32::<ODD_LANES>(b));
+                _mm512_mask_shuffle_epi32::<ODD_LANES>(odd, 0x5555, _mm512_mul_epi32(a, b))
+            }
+        );
+        mul_high(self, a.into(), b.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn pack_bytes(self, [a, b, c, d]: [i32x16<Self>; 4]) -> i8x64<Self> {
+        kernel!(
+            #[inline(always)]
+            fn pack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i) -> __m512i {
+                _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d))
+            }
+        );
+        transpose_lanes(self, pack(self, a.into(), b.into(), c.into(), d.into())).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn interleave_bytes(self, [a, b, c, d]: [i8x64<Self>; 4]) -> [i32x16<Self>; 4] {
+        kernel!(
+            #[inline(always)]
+            fn unpack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i) -> [__m512i; 4] {
+                let (a, b) = (transpose_lanes(avx512, a), transpose_lanes(avx512, b));
+                let (c, d) = (transpose_lanes(avx512, c), transpose_lanes(avx512, d));
+                let (ab0, ab1) = (_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b));
+                let (cd0, cd1) = (_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d));
+                let (q0, q1) = (_mm512_unpacklo_epi16(ab0, cd0), _mm512_unpackhi_epi16(ab0, cd0));
+                [q0, q1, _mm512_unpacklo_epi16(ab1, cd1), _mm512_unpackhi_epi16(ab1, cd1)]
+            }
+        );
+        let [q0, q1, q2, q3] = unpack(self, a.into(), b.into(), c.into(), d.into());
+        [q0.simd_into(self), q1.simd_into(self), q2.simd_into(self), q3.simd_into(self)]
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u8; 256], indices: u8x64<Self>) -> u8x64<Self> {
+        let half = |at: usize| {
+            let (low, high) =
+                (u8x64::from_slice(self, &table[at..][..64]), u8x64::from_slice(self, &table[at + 64..][..64]));
+            low.concat_swizzle_dyn(high, indices & 127)
+        };
+        indices.simd_lt(128).select(half(0), half(128))
+    }
+}
+
+/// Four bytes to a lane by `vpdpbusd`, which takes unsigned inputs and signed weights.
+#[derive(Clone, Copy)]
+pub(crate) struct Vnni(pub Avx512);
+
+impl Product for Vnni {
+    type Simd = Avx512;
+    type Source = i8;
+    type Input = u8;
+    type Weight = i8;
+
+    #[inline(always)]
+    fn simd(self) -> Avx512 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, sums: i32x16<Avx512>, inputs: i32x16<Avx512>, weights: i32x16<Avx512>) -> i32x16<Avx512> {
+        kernel!(
+            #[inline(always)]
+            fn dot(avx512: Avx512, sums: __m512i, inputs: __m512i, weights: __m512i) -> __m512i {
+                _mm512_dpbusd_epi32(sums, inputs, weights)
+            }
+        );
+        dot(self.0, sums.into(), inputs.into(), weights.into()).simd_into(self.0)
+    }
+
+    #[inline(always)]
+    fn interleave(self, rows: [&[i8]; 4]) -> [i32x16<Avx512>; 4] {
+        interleave_bytes(self.0, rows)
+    }
+}

@@ -1,0 +1,145 @@
+use std::ops::Range;
+
+use tensor::Shape;
+
+/// A tensor read in another order: element `index` of the view is element `offset + index · strides` of the
+/// source. It expresses slices, transpositions, reversals and, with strides of zero, broadcasts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct View {
+    offset: usize,
+    /// Extents and strides, innermost first. Never empty, and no two neighbours could be one axis.
+    axes: Vec<(usize, isize)>,
+}
+
+/// Every axis but one has at least two elements, and a tensor has fewer than 2^31.
+const MAX_AXES: usize = 32;
+
+impl View {
+    /// `axes` gives extents and strides, outermost first.
+    pub fn new(offset: usize, axes: impl DoubleEndedIterator<Item = (usize, isize)>) -> Self {
+        let mut merged: Vec<(usize, isize)> = Vec::new();
+        for (extent, stride) in axes.rev().filter(|&(extent, _)| extent != 1) {
+            match merged.last_mut() {
+                Some((inner, inner_stride)) if stride == *inner as isize * *inner_stride => *inner *= extent,
+                _ => merged.push((extent, stride)),
+            }
+        }
+        if merged.is_empty() {
+            merged.push((1, 1));
+        }
+        Self { offset, axes: merged }
+    }
+
+    /// `source` broadcast to `target`, which has the same rank or a higher one.
+    pub fn broadcast(source: &Shape, target: &Shape) -> Self {
+        let source = source.raised_to(target.rank());
+        let strides = source.strides();
+        let axis = |axis: usize| (target[axis], if source[axis] == 1 { 0 } else { strides[axis] as isize });
+        Self::new(0, (0..target.rank()).map(axis))
+    }
+
+    /// `size` elements along each axis of `source`, from `origin` and `steps` apart.
+    pub fn strided(source: &Shape, origin: &[usize], size: &[usize], steps: &[isize]) -> Self {
+        let strides = source.strides();
+        Self::new(
+            source.offset(origin),
+            (0..source.rank()).map(|axis| (size[axis], steps[axis] * strides[axis] as isize)),
+        )
+    }
+
+    pub fn slice(source: &Shape, origin: &[usize], size: &[usize]) -> Self {
+        Self::strided(source, origin, size, &vec![1; source.rank()])
+    }
+
+    /// Axis `i` of the view is axis `sources[i]` of `source`.
+    pub fn transposed(source: &Shape, sources: &[usize]) -> Self {
+        let strides = source.strides();
+        Self::new(0, sources.iter().map(|&axis| (source[axis], strides[axis] as isize)))
+    }
+
+    /// `source` repeated `multiples` times along each axis.
+    pub fn tiled(source: &Shape, multiples: &[usize]) -> Self {
+        let strides = source.strides();
+        Self::new(0, (0..source.rank()).flat_map(|axis| [(multiples[axis], 0), (source[axis], strides[axis] as isize)]))
+    }
+
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|&(extent, _)| extent).product()
+    }
+
+    /// Whether it reads the start of the source in order.
+    pub fn is_identity(&self) -> bool {
+        self.offset == 0 && matches!(self.axes[..], [(_, 1)])
+    }
+
+    /// The stride within each run.
+    pub(crate) fn inner_stride(&self) -> isize {
+        self.axes[0].1
+    }
+
+    /// Cuts `elements` of the view into runs along the innermost axis, and gives `visit` each run's first position
+    /// in the source and its place among `elements`.
+    #[inline(always)]
+    pub(crate) fn for_each_run(&self, elements: Range<usize>, mut visit: impl FnMut(usize, Range<usize>)) {
+        let (run, inner_stride) = self.axes[0];
+        if self.axes.len() == 1 {
+            return visit(self.offset.wrapping_add_signed(elements.start as isize * inner_stride), 0..elements.len());
+        }
+        let outer = &self.axes[1..];
+        let mut index = [0u32; MAX_AXES];
+        let (mut rest, mut skipped) = (elements.start / run, elements.start % run);
+        let mut start = self.offset as isize;
+        for (i, &(extent, stride)) in index.iter_mut().zip(outer) {
+            *i = (rest % extent) as u32;
+            rest /= extent;
+            start += *i as isize * stride;
+        }
+        let mut done = 0;
+        while done < elements.len() {
+            let len = (run - skipped).min(elements.len() - done);
+            visit((start + skipped as isize * inner_stride) as usize, done..done + len);
+            (done, skipped) = (done + len, 0);
+            for (i, &(extent, stride)) in index.iter_mut().zip(outer) {
+                *i += 1;
+                start += stride;
+                if (*i as usize) < extent {
+                    break;
+                }
+                *i = 0;
+                start -= extent as isize * stride;
+            }
+        }
+    }
+
+    /// Fills `target` with the view's elements from `first` on, each passed through `convert`.
+    #[inline(always)]
+    pub(crate) fn read<T: Copy, U: Copy>(
+        &self,
+        source: &[T],
+        first: usize,
+        target: &mut [U],
+        convert: impl Fn(T) -> U,
+    ) {
+        let stride = self.inner_stride();
+        self.for_each_run(
+            first..first + target.len(),
+            #[inline(always)]
+            |start, place| {
+                let run = &mut target[place];
+                match stride {
+                    0 => run.fill(convert(source[start])),
+                    1 => {
+                        for (element, &value) in run.iter_mut().zip(&source[start..]) {
+                            *element = convert(value);
+                        }
+                    }
+                    _ => {
+                        for (step, element) in run.iter_mut().enumerate() {
+                            *element = convert(source[start.wrapping_add_signed(step as isize * stride)]);
+                        }
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,52 @@
+use tensor::Shape;
+
+use super::Layout;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extremum {
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReduceOperation {
+    Sum,
+    Max,
+    Mean,
+    Min,
+    Prod,
+}
+
+/// The axes that a reduction removes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Axes {
+    pub axes: Vec<usize>,
+    /// Leave them in the output, with extent 1.
+    pub keep_dims: bool,
+}
+
+impl Axes {
+    /// How many elements of `input` go into each result.
+    pub fn count(&self, input: &Shape) -> usize {
+        (0..input.rank()).filter(|axis| self.axes.contains(axis)).map(|axis| input[axis]).product()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Softmax {
+    pub beta: f32,
+    pub axis: usize,
+}
+
+/// Local response normalization: `x / (k + alpha * sum of squares)^beta`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalization {
+    /// Sum over neighbouring channels, rather than over a square within one.
+    pub across_channels: bool,
+    /// The whole window, not its radius.
+    pub size: usize,
+    pub alpha: f32,
+    pub beta: f32,
+    pub k: f32,
+    pub layout: Layout,
+}

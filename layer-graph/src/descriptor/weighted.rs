@@ -1,0 +1,88 @@
+use tensor::Window;
+
+use super::{Activation, Layout};
+use crate::Affine;
+
+/// How a kernel moves along one axis. Its size comes from the weights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sliding {
+    pub stride: usize,
+    pub dilation: usize,
+    /// Before and after.
+    pub padding: [usize; 2],
+}
+
+impl Sliding {
+    pub fn window(self, size: usize) -> Window {
+        let [before, after] = self.padding;
+        Window { size, stride: self.stride, dilation: self.dilation, before, after }
+    }
+}
+
+impl Default for Sliding {
+    fn default() -> Self {
+        Self { stride: 1, dilation: 1, padding: [0, 0] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Convolution<Axes> {
+    /// Outermost spatial axis first.
+    pub axes: Axes,
+    pub layout: Layout,
+}
+
+pub type Convolution2d = Convolution<[Sliding; 2]>;
+pub type Convolution3d = Convolution<[Sliding; 3]>;
+
+impl Convolution2d {
+    /// The windows for weights whose height and width are axes 1 and 2.
+    pub fn windows(&self, weights: &[usize]) -> [Window; 2] {
+        [0, 1].map(|axis| self.axes[axis].window(weights[axis + 1]))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TransposeConvolution2d {
+    pub convolution: Convolution2d,
+    /// Height and width, where they are not the least that the padding leaves.
+    pub output_size: Option<[usize; 2]>,
+}
+
+/// The input is read as rows of the weights' depth, whatever its shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FullyConnected {
+    /// The weights are `[outputs, inputs]`, as in TFLite, rather than `[inputs, outputs]`.
+    pub transposed_weights: bool,
+    /// The output keeps the input's leading axes, rather than being a matrix.
+    pub keep_dims: bool,
+}
+
+/// What is done to a matrix before it is multiplied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MatrixForm {
+    #[default]
+    Plain,
+    Transposed,
+    /// The transposed matrix of cofactors.
+    Adjoint,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BatchMatMul {
+    pub forms: [MatrixForm; 2],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lstm {
+    pub activation: Activation,
+    pub cell_clip: Option<f32>,
+    pub projection_clip: Option<f32>,
+    /// CIFG: the input gate is one minus the forget gate.
+    pub coupled_gates: bool,
+    pub peephole: bool,
+    pub projection: bool,
+    pub layer_norm: bool,
+    /// Integer cells only: of the input, forget, cell and output gates, then of the hidden state.
+    pub intermediates: Vec<Affine>,
+}

@@ -1,0 +1,164 @@
+//! The vocabulary that mappings are written in: TOSA operators with their boilerplate filled in.
+
+mod layout;
+mod scaling;
+
+use layer_graph::Reason;
+pub(crate) use scaling::Rescaling;
+use tensor::{DType, Shape, Tensor, TensorType};
+use tosa_ir::{Binary, Builder, Faults, NanMode, Op, Reduction, Unary, ValueId};
+
+pub(crate) type Lowered = Result<ValueId, Reason>;
+
+pub(crate) const MAXIMUM: Binary = Binary::Maximum(NanMode::Propagate);
+pub(crate) const MINIMUM: Binary = Binary::Minimum(NanMode::Propagate);
+
+pub(crate) struct Emitter {
+    pub builder: Builder,
+}
+
+/// An operand of an elementwise operator: a value, or a number that takes the type of the other operands.
+#[derive(Clone, Copy)]
+pub(crate) enum Operand {
+    Value(ValueId),
+    Number(f64),
+}
+
+impl From<ValueId> for Operand {
+    fn from(value: ValueId) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl From<i32> for Operand {
+    fn from(number: i32) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<f32> for Operand {
+    fn from(number: f32) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+fn beyond_tosa(faults: Faults) -> Reason {
+    Reason(format!("TOSA cannot express it: {}", faults.0[0]))
+}
+
+impl Emitter {
+    pub fn new(region: &str) -> Self {
+        Self { builder: Builder::new(region) }
+    }
+
+    pub fn dtype(&self, value: ValueId) -> DType {
+        self.builder.ty(value).dtype
+    }
+
+    pub fn shape(&self, value: ValueId) -> Shape {
+        self.builder.ty(value).shape.clone()
+    }
+
+    pub fn push(&mut self, op: Op, inputs: &[ValueId]) -> Lowered {
+        self.builder.push(op, inputs).map_err(beyond_tosa)
+    }
+
+    pub fn push_as(&mut self, op: Op, inputs: &[ValueId], dtype: DType) -> Lowered {
+        self.builder.push_as(op, inputs, dtype).map_err(beyond_tosa)
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> ValueId {
+        self.builder.constant(tensor)
+    }
+
+    /// A constant of shape `[1]`, such as a zero point.
+    pub fn scalar(&mut self, dtype: DType, value: impl Into<f64>) -> ValueId {
+        self.constant(Tensor::from_floats(TensorType::new(dtype, [1]), [value.into()]))
+    }
+
+    /// A CONST_SHAPE.
+    pub fn extents(&mut self, extents: impl IntoIterator<Item = i64>) -> ValueId {
+        let extents: Vec<i64> = extents.into_iter().collect();
+        self.constant(Tensor::from_ints(TensorType::new(DType::Shape, [extents.len()]), extents))
+    }
+
+    pub fn unary(&mut self, op: Unary, x: ValueId) -> Lowered {
+        self.push(Op::Unary(op), &[x])
+    }
+
+    pub fn binary(&mut self, op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        let operands = self.broadcastable([a.into(), b.into()])?;
+        self.push(Op::Binary(op), &operands)
+    }
+
+    pub fn add(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::Add, a, b)
+    }
+
+    pub fn sub(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::Sub, a, b)
+    }
+
+    pub fn mul(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.mul_shifted(a, b, 0)
+    }
+
+    /// `a * b / 2^shift`, with halves up.
+    pub fn mul_shifted(&mut self, a: impl Into<Operand>, b: impl Into<Operand>, shift: i32) -> Lowered {
+        let ([a, b], shift) = (self.broadcastable([a.into(), b.into()])?, self.scalar(DType::I8, shift));
+        self.push(Op::Mul, &[a, b, shift])
+    }
+
+    pub fn negate(&mut self, x: ValueId) -> Lowered {
+        let zero = self.scalar(self.dtype(x), 0);
+        self.push(Op::Negate, &[x, zero, zero])
+    }
+
+    pub fn select(&mut self, condition: ValueId, if_true: impl Into<Operand>, if_false: impl Into<Operand>) -> Lowered {
+        let operands = self.broadcastable([condition.into(), if_true.into(), if_false.into()])?;
+        self.push(Op::Select, &operands)
+    }
+
+    pub fn cast(&mut self, x: ValueId, dtype: DType) -> Lowered {
+        if self.dtype(x) == dtype { Ok(x) } else { self.push_as(Op::Cast, &[x], dtype) }
+    }
+
+    pub fn clamp(&mut self, x: ValueId, [min, max]: [f64; 2]) -> Lowered {
+        if self.dtype(x) != DType::I32 {
+            return self.push(Op::Clamp { min, max, nan_mode: NanMode::Propagate }, &[x]);
+        }
+        // CLAMP stops at 16 bits.
+        let raised = if min > i32::MIN.into() { self.binary(MAXIMUM, x, min as i32)? } else { x };
+        if max < i32::MAX.into() { self.binary(MINIMUM, raised, max as i32) } else { Ok(raised) }
+    }
+
+    /// Folds one axis, which stays with extent 1.
+    pub fn reduce(&mut self, x: ValueId, reduction: Reduction, axis: usize) -> Lowered {
+        self.push(Op::Reduce { reduction, axis: axis as i32 }, &[x])
+    }
+
+    /// A function from int8 to int8 as a TABLE. Its results are saturated.
+    pub fn tabulate(&mut self, x: ValueId, function: impl Fn(i32) -> i64) -> Lowered {
+        let entries = (-128..128).map(|code| DType::I8.saturate(function(code)));
+        let table = self.constant(Tensor::from_ints(TensorType::new(DType::I8, [256]), entries));
+        self.push(Op::Table, &[x, table])
+    }
+
+    /// Gives all operands one rank, as TOSA demands. Numbers take the type of the last value.
+    fn broadcastable<const N: usize>(&mut self, operands: [Operand; N]) -> Result<[ValueId; N], Reason> {
+        let values =
+            operands.iter().filter_map(|operand| if let Operand::Value(value) = *operand { Some(value) } else { None });
+        let rank = values.clone().map(|value| self.shape(value).rank()).max().unwrap_or(0);
+        let dtype = self.dtype(values.clone().next_back().expect("one operand is a value"));
+        let mut raised = [ValueId::new(0); N];
+        for (raised, operand) in raised.iter_mut().zip(operands) {
+            *raised = match operand {
+                Operand::Value(value) => self.reshape(value, self.shape(value).raised_to(rank))?,
+                Operand::Number(number) => {
+                    self.constant(Tensor::from_floats(TensorType::new(dtype, vec![1; rank]), [number]))
+                }
+            };
+        }
+        Ok(raised)
+    }
+}

@@ -1,0 +1,108 @@
+use layer_graph::{Convolution2d, Reason, ensure};
+use tensor::fixed_point::{Rounding, Scale};
+use tensor::{DType, Tensor, TensorType, Window};
+use tosa_ir::{Convolution, Op, ValueId};
+
+use super::Mapping;
+use crate::emit::{Lowered, Rescaling};
+
+impl Mapping<'_> {
+    /// TOSA has no groups, so each is a convolution of its own.
+    pub(super) fn convolution(&mut self, descriptor: &Convolution2d) -> Lowered {
+        let (weights, shape) = (self.inputs[1], &self.layer.input(1).shape);
+        let (zero_points, bias, windows) = (self.zero_points(0)?, self.bias(shape[0])?, descriptor.windows(shape));
+        let groups = self.layer.input(0).shape[3] / shape[3];
+        let (depth, outputs) = (shape[3], shape[0] / groups);
+        let mut parts = Vec::new();
+        for group in 0..groups {
+            let operands = [
+                self.emit.slice_along(self.inputs[0], 3, group * depth, depth)?,
+                self.emit.slice_along(weights, 0, group * outputs, outputs)?,
+                self.emit.slice_along(bias, 0, group * outputs, outputs)?,
+            ];
+            let sums = self.convolve(Op::Conv2d, operands, zero_points, &windows)?;
+            parts.push(self.scale_sums(sums, 0, group * outputs..(group + 1) * outputs)?);
+        }
+        self.emit.concat(&parts, 3)
+    }
+
+    pub(super) fn depthwise_convolution(&mut self, descriptor: &Convolution2d) -> Lowered {
+        let (shape, channels) = (&self.layer.input(1).shape, self.layer.input(0).shape[3]);
+        let weights = self.emit.reshape(self.inputs[1], [shape[1], shape[2], channels, shape[3] / channels])?;
+        let (zero_points, bias) = (self.zero_points(3)?, self.bias(shape[3])?);
+        let sums = self.convolve(
+            Op::DepthwiseConv2d,
+            [self.inputs[0], weights, bias],
+            zero_points,
+            &descriptor.windows(shape),
+        )?;
+        self.scale_sums(sums, 3, 0..shape[3])
+    }
+
+    /// `operands` are the input, the weights and the bias.
+    pub(super) fn convolve(
+        &mut self,
+        op: fn(Convolution) -> Op,
+        operands: [ValueId; 3],
+        zero_points: [i32; 2],
+        windows: &[Window],
+    ) -> Lowered {
+        let [x, weights, bias] = operands;
+        let (x, slide) = self.emit.fit(x, windows)?;
+        let acc_type = self.emit.dtype(bias);
+        let attributes = Convolution {
+            pad: slide.pad,
+            stride: slide.stride,
+            dilation: slide.dilation,
+            acc_type,
+            local_bound: false,
+        };
+        let input_zero_point = self.emit.scalar(self.emit.dtype(x), zero_points[0]);
+        let weight_zero_point = self.emit.scalar(self.emit.dtype(weights), zero_points[1]);
+        self.emit.push(op(attributes), &[x, weights, bias, input_zero_point, weight_zero_point])
+    }
+
+    /// Of the input and the weights, whose output channels lie along `channel_axis`. Refuses unsupported types.
+    pub(super) fn zero_points(&self, channel_axis: usize) -> Result<[i32; 2], Reason> {
+        match (self.dtype(), self.emit.dtype(self.inputs[1]), self.layer.output().working_dtype()) {
+            (DType::F32, DType::F32, DType::F32) => Ok([0, 0]),
+            (DType::I8, DType::I8, DType::I8) => {
+                let channels = self.layer.input(1).working_affines(channel_axis)?;
+                ensure!(
+                    channels.windows(2).all(|pair| pair[0].zero_point == pair[1].zero_point),
+                    "the weights' zero points differ"
+                );
+                Ok([self.affine(0)?.zero_point, channels[0].zero_point])
+            }
+            _ => Err(self.layer.unsupported_types()),
+        }
+    }
+
+    pub(super) fn bias(&mut self, channels: usize) -> Lowered {
+        let ty = TensorType::new(if self.dtype() == DType::F32 { DType::F32 } else { DType::I32 }, [channels]);
+        match self.inputs.get(2) {
+            Some(&bias) if self.emit.dtype(bias) == ty.dtype => self.emit.reshape(bias, ty.shape),
+            Some(_) => self.unsupported(),
+            None => Ok(self.emit.constant(Tensor::zeros(ty))),
+        }
+    }
+
+    /// For each of `channels`, what one unit of its sum is in steps of the output.
+    pub(super) fn sum_factors(
+        &self,
+        channel_axis: usize,
+        channels: std::ops::Range<usize>,
+    ) -> Result<Vec<f64>, Reason> {
+        let (input, output) = (f64::from(self.affine(0)?.scale), f64::from(self.output_affine()?.scale));
+        let weights = self.layer.input(1).working_affines(channel_axis)?;
+        Ok(channels.map(|channel| input * f64::from(weights[channel % weights.len()].scale) / output).collect())
+    }
+
+    fn scale_sums(&mut self, sums: ValueId, channel_axis: usize, channels: std::ops::Range<usize>) -> Lowered {
+        if self.dtype() == DType::F32 {
+            return Ok(sums);
+        }
+        let scales = self.sum_factors(channel_axis, channels)?.into_iter().map(Scale::nearest).collect();
+        self.encode(sums, Rescaling::per_channel(scales, Rounding::Double))
+    }
+}

@@ -1,0 +1,135 @@
+use layer_graph::{Affine, BinaryOperation, Reason};
+use tensor::DType;
+use tensor::fixed_point::{Rounding, Scale};
+use tosa_ir::{Binary, Unary, ValueId};
+
+use super::Mapping;
+use crate::emit::{Lowered, MAXIMUM, MINIMUM, Rescaling};
+
+impl Mapping<'_> {
+    pub(super) fn elementwise_binary(&mut self, operation: BinaryOperation) -> Lowered {
+        use BinaryOperation::*;
+        let (a, b, dtype) = (self.inputs[0], self.inputs[1], self.dtype());
+        match (dtype, operation) {
+            (DType::F32, Add | Sub | SqDiff) => self.combine(operation, a, b),
+            (DType::F32, Mul) => self.emit.mul(a, b),
+            (DType::F32, Div) => {
+                let reciprocal = self.emit.unary(Unary::Reciprocal, b)?;
+                self.emit.mul(a, reciprocal)
+            }
+            (DType::F32, Power) => self.power(),
+            // LiteRT compares codes, whatever their scales. TOSA compares integers only in 32 bits.
+            (DType::F32 | DType::I8 | DType::I16 | DType::I32, Maximum | Minimum) => {
+                let wide = if dtype == DType::F32 { dtype } else { DType::I32 };
+                let (a, b) = (self.emit.cast(a, wide)?, self.emit.cast(b, wide)?);
+                let extreme = self.emit.binary(if operation == Maximum { MAXIMUM } else { MINIMUM }, a, b)?;
+                self.emit.cast(extreme, dtype)
+            }
+            (DType::I8, Add | Sub | SqDiff) => self.on_common_scale(operation),
+            (DType::I8, Mul) => {
+                let (first, second) = (self.affine(0)?, self.affine(1)?);
+                let (a, b) = (self.emit.centre(a, first.zero_point)?, self.emit.centre(b, second.zero_point)?);
+                let product = self.emit.mul(a, b)?;
+                self.requantize(product, f64::from(first.scale) * f64::from(second.scale))
+            }
+            _ => self.unsupported(),
+        }
+    }
+
+    /// Add, Sub or SqDiff of numbers that are on one scale.
+    fn combine(&mut self, operation: BinaryOperation, a: ValueId, b: ValueId) -> Lowered {
+        let result =
+            self.emit.binary(if operation == BinaryOperation::Add { Binary::Add } else { Binary::Sub }, a, b)?;
+        if operation == BinaryOperation::SqDiff { self.emit.mul(result, result) } else { Ok(result) }
+    }
+
+    /// LiteRT shifts each input left and then scales it to a fraction of twice the larger scale.
+    fn on_common_scale(&mut self, operation: BinaryOperation) -> Lowered {
+        let bits = if operation == BinaryOperation::SqDiff { 7 } else { 20 };
+        let affines = [self.affine(0)?, self.affine(1)?];
+        let common = 2.0 * f64::from(affines[0].scale.max(affines[1].scale));
+        let unit = (common / f64::from(1 << bits)).powi(if operation == BinaryOperation::SqDiff { 2 } else { 1 });
+        let sum = Sum {
+            operation,
+            inputs: affines.map(|affine| Alignment::new(affine, common, bits)),
+            output: (self.output_multiplier(unit)?, self.output_affine()?.zero_point),
+        };
+        let [a, b] = [self.align(&sum, 0)?, self.align(&sum, 1)?];
+        let combined = self.combine(operation, a, b)?;
+        self.requantize(combined, unit)
+    }
+
+    /// An NPU compiler fuses one RESCALE on each input but not two, so the shift is merged where that is exact.
+    fn align(&mut self, sum: &Sum, input: usize) -> Result<ValueId, Reason> {
+        let (x, Alignment { zero_point, bits, scale }) = (self.inputs[input], sum.inputs[input]);
+        let first = |scale| Rescaling::by(scale, Rounding::Single).from(zero_point);
+        if let Some(merged) = sum.merged_scale(input) {
+            return self.emit.rescale(x, first(merged), DType::I32);
+        }
+        let shifted = self.emit.rescale(x, first(Scale::power_of_two(bits)), DType::I32)?;
+        self.emit.rescale(shifted, Rescaling::by(scale, Rounding::Double), DType::I32)
+    }
+}
+
+/// How LiteRT brings one input to the common scale.
+#[derive(Clone, Copy)]
+struct Alignment {
+    zero_point: i32,
+    bits: i32,
+    scale: Scale,
+}
+
+impl Alignment {
+    fn new(affine: Affine, common: f64, bits: i32) -> Self {
+        Self { zero_point: affine.zero_point, bits, scale: Scale::nearest(f64::from(affine.scale) / common) }
+    }
+
+    /// The aligned value of each code, from -128 up.
+    fn values(self) -> [i64; 256] {
+        std::array::from_fn(|code| {
+            self.scale.apply((code as i32 - 128 - self.zero_point) << self.bits, Rounding::Double)
+        })
+    }
+}
+
+/// The arithmetic of a quantized Add, Sub or SqDiff.
+struct Sum {
+    operation: BinaryOperation,
+    inputs: [Alignment; 2],
+    /// The multiplier and zero point.
+    output: (Scale, i32),
+}
+
+impl Sum {
+    /// How far a multiplier is moved in search of one that is exact.
+    const MAX_NUDGE: i32 = 256;
+
+    /// A scale whose single rounding of `input` gives LiteRT's output for all 65,536 pairs of codes. The input with the
+    /// larger scale is only shifted, so at most one of the two is ever approximated.
+    fn merged_scale(&self, input: usize) -> Option<Scale> {
+        let Alignment { zero_point, bits, scale } = self.inputs[input];
+        let (exact, others) = (self.inputs[input].values(), self.inputs[1 - input].values());
+        let is_exact = |candidate: &Scale| {
+            let agrees = |(code, exact): (i32, i64)| {
+                let merged = candidate.apply(code - zero_point, Rounding::Single);
+                merged == exact
+                    || others.iter().all(|&other| self.result(input, merged, other) == self.result(input, exact, other))
+            };
+            candidate.is_valid() && self.output.0.is_valid() && (-128..).zip(exact).all(agrees)
+        };
+        let nudges = (0..=Self::MAX_NUDGE).flat_map(|nudge| [nudge, -nudge]).skip(1);
+        let candidate = |nudge| Scale { multiplier: scale.multiplier.saturating_add(nudge), shift: scale.shift - bits };
+        nudges.map(candidate).find(is_exact)
+    }
+
+    /// The output when `input` is aligned to `value`, and the other one to `other`.
+    fn result(&self, input: usize, value: i64, other: i64) -> i64 {
+        let (a, b) = if input == 0 { (value, other) } else { (other, value) };
+        let combined = match self.operation {
+            BinaryOperation::Add => a + b,
+            BinaryOperation::Sub => a - b,
+            _ => (a - b) * (a - b),
+        };
+        DType::I8.saturate(self.output.0.apply(combined as i32, Rounding::Double) + i64::from(self.output.1))
+    }
+}

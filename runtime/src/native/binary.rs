@@ -1,0 +1,61 @@
+//! ElementwiseBinary.
+
+use kernels::{LaneOp, Nan};
+use layer_graph::BinaryOperation;
+use tensor::DType;
+use tensor::fixed_point::Rounding;
+
+use super::{Built, Workload, multiplier};
+use crate::plan::NodeId;
+
+impl Workload<'_> {
+    pub fn binary(&mut self, operation: BinaryOperation) -> Built {
+        use BinaryOperation::*;
+        let (operands, dtype) = ([self.inputs[0], self.inputs[1]], self.dtype());
+        let op = match (dtype, operation) {
+            (DType::F32, Add) => LaneOp::FloatAdd,
+            (DType::F32, Sub) => LaneOp::FloatSub,
+            (DType::F32, Mul) => LaneOp::FloatMul,
+            (DType::F32, Div) => LaneOp::FloatDiv,
+            (DType::F32, Maximum) => LaneOp::FloatMax(Nan::Wins),
+            (DType::F32, Minimum) => LaneOp::FloatMin(Nan::Wins),
+            (DType::F32, Power) => LaneOp::Pow,
+            (DType::F32, SqDiff) => {
+                let difference = self.draft.floats(LaneOp::FloatSub, &operands);
+                return Ok(self.draft.floats(LaneOp::FloatMul, &[difference; 2]));
+            }
+            // LiteRT compares codes, whatever their scales.
+            (DType::I8 | DType::I16 | DType::I32, Maximum) => LaneOp::Max,
+            (DType::I8 | DType::I16 | DType::I32, Minimum) => LaneOp::Min,
+            (DType::I8, Add | Sub) => {
+                let (aligned, unit) = self.aligned(20)?;
+                let sum = self.draft.ints(if operation == Add { LaneOp::Add } else { LaneOp::Sub }, &aligned);
+                return self.requantize(sum, unit);
+            }
+            (DType::I8, SqDiff) => {
+                let (aligned, unit) = self.aligned(7)?;
+                let difference = self.draft.ints(LaneOp::Sub, &aligned);
+                let square = self.draft.ints(LaneOp::WrappingMul, &[difference; 2]);
+                return self.requantize(square, unit * unit);
+            }
+            (DType::I8, Mul) => {
+                let ((a, a_scale), (b, b_scale)) = (self.centred(0)?, self.centred(1)?);
+                let product = self.draft.ints(LaneOp::WrappingMul, &[a, b]);
+                return self.requantize(product, a_scale * b_scale);
+            }
+            _ => return self.unsupported(),
+        };
+        Ok(self.draft.map(op, &operands, dtype))
+    }
+
+    /// Both inputs in one unit, which is `2^bits` times finer than twice the coarser scale; and that unit.
+    fn aligned(&mut self, bits: i32) -> Result<([NodeId; 2], f64), layer_graph::Reason> {
+        let inputs = [self.centred(0)?, self.centred(1)?];
+        let common = 2.0 * inputs[0].1.max(inputs[1].1);
+        let mut align = |(node, scale): (NodeId, f64)| {
+            let widened = self.draft.with_ints(LaneOp::WrappingMul, node, &[1 << bits]);
+            multiplier(scale / common).map(|scale| self.draft.rescale(widened, &[scale], Rounding::Double))
+        };
+        Ok(([align(inputs[0])?, align(inputs[1])?], common / f64::from(1 << bits)))
+    }
+}

@@ -1,0 +1,103 @@
+//! Pooling and Resize. Both work on codes, and ignore any change of quantization, as LiteRT does.
+
+use kernels::{Blend, Fold, LaneOp, Nan};
+use layer_graph::{Pooling2d, PoolingAlgorithm, Reason, Resize, ResizeMethod, ensure};
+use tensor::DType;
+
+use super::{Built, Workload};
+
+impl Workload<'_> {
+    pub fn pooling(&mut self, pooling: &Pooling2d) -> Built {
+        let input = self.layer.input(0);
+        let fold = match (pooling.algorithm, self.dtype()) {
+            (PoolingAlgorithm::Max, DType::I8 | DType::I16 | DType::F32) => Fold::Max(Nan::Wins),
+            (PoolingAlgorithm::Average, dtype @ (DType::I8 | DType::I16 | DType::F32)) => {
+                let count = pooling.windows[0].size.min(input.shape[1]) * pooling.windows[1].size.min(input.shape[2]);
+                ensure!(
+                    dtype == DType::F32 || count << dtype.bits() < 1 << 31,
+                    "the sum of {count} elements can overflow"
+                );
+                // Halves round away from the stored zero.
+                let zero = input.working_offset();
+                Fold::Mean { input_zero_point: zero, output_zero_point: zero }
+            }
+            _ => return self.unsupported(),
+        };
+        Ok(self.draft.pool(self.inputs[0], fold, pooling.windows))
+    }
+
+    pub fn resize(&mut self, resize: &Resize) -> Built {
+        ensure!(resize.method == ResizeMethod::Bilinear, "only bilinear resizing is supported");
+        let (x, input) = (self.inputs[0], self.layer.input(0));
+        let axes = [0, 1].map(|axis| Axis { resize, input: input.shape[axis + 1], output: resize.size[axis] });
+        match input.dtype {
+            DType::F32 => Ok(self.draft.blend(x, axes.map(Axis::float_blends))),
+            DType::U8 => {
+                let stored = self.draft.offset(x, 128);
+                let floats = self.draft.floats(LaneOp::ToFloat, &[stored]);
+                let blended = self.draft.blend(floats, axes.map(Axis::float_blends));
+                let raised = self.draft.with_floats(LaneOp::FloatAdd, blended, &[0.5]);
+                let floor = self.draft.floats(LaneOp::Floor, &[raised]);
+                let codes = self.draft.ints(LaneOp::ToInteger, &[floor]);
+                let working = self.draft.offset(codes, -128);
+                Ok(self.draft.saturate(working, DType::I8))
+            }
+            DType::I8 => {
+                let sums = self.draft.blend(x, [axes[0].fixed_point_blends()?, axes[1].fixed_point_blends()?]);
+                // One less for negative sums takes their halves away from zero too.
+                let sign = self.draft.with_ints(LaneOp::ShiftRight, sums, &[31, 31]);
+                let nudged = self.draft.ints(LaneOp::WrappingAdd, &[sums, sign]);
+                let codes = self.draft.with_ints(LaneOp::RoundingShiftRight, nudged, &[20, 31]);
+                Ok(self.draft.saturate(codes, DType::I8))
+            }
+            _ => self.unsupported(),
+        }
+    }
+}
+
+/// One axis of a resize.
+#[derive(Clone, Copy)]
+struct Axis<'a> {
+    resize: &'a Resize,
+    input: usize,
+    output: usize,
+}
+
+impl Axis<'_> {
+    /// The lengths whose ratio is the distance between samples.
+    fn lengths(self) -> [usize; 2] {
+        if self.resize.align_corners && self.output > 1 {
+            [self.input - 1, self.output - 1]
+        } else {
+            [self.input, self.output]
+        }
+    }
+
+    fn float_blends(self) -> Vec<Blend> {
+        let step = self.lengths()[0] as f32 / self.lengths()[1] as f32;
+        let blend = |output: f32| {
+            let position = if self.resize.half_pixel_centers { (output + 0.5) * step - 0.5 } else { output * step };
+            let sources = [position.floor(), position.ceil()].map(|source| (source as usize).min(self.input - 1));
+            let fraction = position - sources[0] as f32;
+            Blend { sources, weights: [1.0 - fraction, fraction] }
+        };
+        (0..self.output).map(|output| blend(output as f32)).collect()
+    }
+
+    /// With weights in 1024ths.
+    fn fixed_point_blends(self) -> Result<Vec<Blend>, Reason> {
+        let [input, output] = self.lengths();
+        let step = (1024 * input + output / 2) / output;
+        let blend = |output: usize| {
+            let position = if self.resize.half_pixel_centers {
+                (output * step + step / 2).saturating_sub(512)
+            } else {
+                output * step
+            };
+            let (before, fraction) = (position / 1024, (position % 1024) as f32);
+            ensure!(before < self.input, "LiteRT's 10-bit coordinates run past the input's {} positions", self.input);
+            Ok(Blend { sources: [before, (before + 1).min(self.input - 1)], weights: [1024.0 - fraction, fraction] })
+        };
+        (0..self.output).map(blend).collect()
+    }
+}

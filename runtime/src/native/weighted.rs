@@ -1,0 +1,109 @@
+//! Convolutions and FullyConnected.
+
+use kernels::{Convolution, Epilogue, LaneOp, Mixing};
+use layer_graph::{Convolution2d, FullyConnected, Reason, ensure, refuse};
+use tensor::fixed_point::Rounding;
+use tensor::{DType, Tensor, TensorType, Window};
+
+use super::{Built, Workload, multiplier};
+use crate::plan::NodeId;
+
+impl Workload<'_> {
+    pub fn convolution(&mut self, descriptor: &Convolution2d) -> Built {
+        let (weights, input) = (self.layer.constant(1)?, self.layer.input(0).shape.clone());
+        let ([outputs, height, width, depth], windows) = (weights.shape().dims(), descriptor.windows(weights.shape()));
+        let groups = input[3] / depth;
+        let (weights, bias) = (self.draft.constant(weights), self.bias(outputs)?);
+        let (bias, per_group) = (self.draft.constant(bias), outputs / groups);
+        let mut sums = Vec::new();
+        for group in 0..groups {
+            let x = self.draft.slice(self.inputs[0], &[0, 0, 0, group * depth], &input.with(3, depth));
+            let weights = self.draft.slice(weights, &[group * per_group, 0, 0, 0], &[per_group, height, width, depth]);
+            let bias = self.draft.slice(bias, &[group * per_group], &[per_group]);
+            let [weights, bias] =
+                [weights, bias].map(|node| self.draft.contents(node).expect("a part of a constant").clone());
+            sums.push(self.sums(Mixing::Dense, x, windows, weights, bias, 0)?);
+        }
+        let sums = self.draft.concat(&sums, 3);
+        self.scale_sums(sums, 0)
+    }
+
+    pub fn depthwise_convolution(&mut self, descriptor: &Convolution2d) -> Built {
+        let weights = self.layer.constant(1)?;
+        let (windows, bias) = (descriptor.windows(weights.shape()), self.bias(weights.shape()[3])?);
+        let sums = self.sums(Mixing::Depthwise, self.inputs[0], windows, weights, bias, 3)?;
+        self.scale_sums(sums, 3)
+    }
+
+    pub fn fully_connected(&mut self, descriptor: &FullyConnected) -> Built {
+        let (weights, channel_axis) = (self.layer.constant(1)?, usize::from(!descriptor.transposed_weights));
+        let weights = if descriptor.transposed_weights { weights } else { weights.transposed(&[1, 0]) };
+        let [outputs, depth] = weights.shape().dims();
+        let rows = self.draft.reshape(self.inputs[0], [1, self.layer.input(0).shape.count() / depth, 1, depth]);
+        let sums = self.sums(Mixing::Dense, rows, [Window::POINT; 2], weights, self.bias(outputs)?, channel_axis)?;
+        if self.dtype() == DType::F32 {
+            return Ok(sums);
+        }
+        // Unlike a convolution, LiteRT scales these sums in f64.
+        let bits: Vec<u64> = self.factors(channel_axis)?.into_iter().map(f64::to_bits).collect();
+        let upper = self.draft.per_channel(bits.iter().map(|bits| (bits >> 32) as i32));
+        let lower = self.draft.per_channel(bits.iter().map(|&bits| bits as i32));
+        let scaled = self.draft.ints(LaneOp::RescaleByF64, &[sums, upper, lower]);
+        let bounded = self.draft.saturate(scaled, DType::I16);
+        self.encode(bounded)
+    }
+
+    fn bias(&self, channels: usize) -> Result<Tensor, Reason> {
+        let ty = TensorType::new(if self.dtype() == DType::F32 { DType::F32 } else { DType::I32 }, [channels]);
+        Ok(if self.inputs.len() > 2 { self.layer.constant(2)?.reshaped(ty.shape) } else { Tensor::zeros(ty) })
+    }
+
+    /// `channel_axis` is where the layer's weights have their output channels.
+    fn sums(
+        &mut self,
+        mixing: Mixing,
+        x: NodeId,
+        windows: [Window; 2],
+        weights: Tensor,
+        bias: Tensor,
+        channel_axis: usize,
+    ) -> Built {
+        let [input_zero_point, weight_zero_point] =
+            match [self.dtype(), weights.dtype(), bias.dtype(), self.layer.output().working_dtype()] {
+                [DType::F32, DType::F32, DType::F32, DType::F32] => [0, 0],
+                [DType::I8, DType::I8, DType::I32, DType::I8] => {
+                    let channels = self.layer.input(1).working_affines(channel_axis)?;
+                    let zero_point = channels[0].zero_point;
+                    ensure!(
+                        channels.iter().all(|channel| channel.zero_point == zero_point),
+                        "the weights' zero points differ"
+                    );
+                    [self.layer.input(0).working_affine()?.zero_point, zero_point]
+                }
+                _ => return self.unsupported(),
+            };
+        let (input, epilogue) = (self.draft.shape(x).dims(), Epilogue::None);
+        let convolution =
+            Convolution { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, epilogue };
+        let Some(sums) = self.draft.checked_convolution(x, convolution) else {
+            refuse!("its sums can overflow 32 bits, or one padded row of windows takes over 256 MiB")
+        };
+        Ok(sums)
+    }
+
+    /// What one unit of a sum is in units of the output, for each channel or for all.
+    fn factors(&self, channel_axis: usize) -> Result<Vec<f64>, Reason> {
+        let (input, output) = (f64::from(self.layer.input(0).working_affine()?.scale), self.output_scale()?);
+        let channels = self.layer.input(1).working_affines(channel_axis)?;
+        Ok(channels.iter().map(|channel| input * f64::from(channel.scale) / output).collect())
+    }
+
+    fn scale_sums(&mut self, sums: NodeId, channel_axis: usize) -> Built {
+        if self.dtype() == DType::F32 {
+            return Ok(sums);
+        }
+        let scales = self.factors(channel_axis)?.into_iter().map(multiplier).collect::<Result<Vec<_>, _>>()?;
+        let scaled = self.draft.rescale(sums, &scales, Rounding::Double);
+        self.encode(scaled)
+    }
+}

@@ -1,0 +1,108 @@
+//! Shorthands for the arithmetic that many operators and layers share.
+
+use std::sync::Arc;
+
+use kernels::{Fold, LaneOp, Reduce};
+use tensor::fixed_point::{Rounding, Scale};
+use tensor::{DType, Tensor, TensorType};
+
+use super::{Draft, NodeId};
+
+impl Draft {
+    pub fn int(&mut self, value: i32) -> NodeId {
+        self.constant(Tensor::new([], &[value]))
+    }
+
+    pub fn float(&mut self, value: f32) -> NodeId {
+        self.constant(Tensor::new([], &[value]))
+    }
+
+    /// A constant that broadcasts along the last axis: a scalar if all its entries are equal.
+    pub fn per_channel<T: tensor::Element + PartialEq>(&mut self, entries: impl IntoIterator<Item = T>) -> NodeId {
+        let entries: Vec<T> = entries.into_iter().collect();
+        let is_uniform = entries.iter().all(|entry| *entry == entries[0]);
+        self.constant(if is_uniform { Tensor::new([], &entries[..1]) } else { Tensor::new([entries.len()], &entries) })
+    }
+
+    /// An operation that gives int32.
+    pub fn ints(&mut self, op: LaneOp, operands: &[NodeId]) -> NodeId {
+        self.map(op, operands, DType::I32)
+    }
+
+    /// An operation that gives f32.
+    pub fn floats(&mut self, op: LaneOp, operands: &[NodeId]) -> NodeId {
+        self.map(op, operands, DType::F32)
+    }
+
+    /// An int32 operation whose other operands are constants.
+    pub fn with_ints(&mut self, op: LaneOp, node: NodeId, constants: &[i32]) -> NodeId {
+        let operands: Vec<_> = std::iter::once(node).chain(constants.iter().map(|&value| self.int(value))).collect();
+        self.ints(op, &operands)
+    }
+
+    /// An f32 operation whose other operands are constants.
+    pub fn with_floats(&mut self, op: LaneOp, node: NodeId, constants: &[f32]) -> NodeId {
+        let operands: Vec<_> = std::iter::once(node).chain(constants.iter().map(|&value| self.float(value))).collect();
+        self.floats(op, &operands)
+    }
+
+    /// Adds a constant that cannot make the sum overflow, such as a zero point.
+    pub fn offset(&mut self, node: NodeId, by: i32) -> NodeId {
+        if by == 0 { self.convert(node, DType::I32) } else { self.with_ints(LaneOp::WrappingAdd, node, &[by]) }
+    }
+
+    /// Holds integers or floats between bounds, and stores them as `dtype`.
+    pub fn clamp(&mut self, node: NodeId, bounds: [f64; 2], dtype: DType) -> NodeId {
+        if dtype == DType::F32 {
+            return self.with_floats(LaneOp::FloatClamp, node, &bounds.map(|bound| bound as f32));
+        }
+        let [min, max] = bounds.map(|bound| self.int(bound as i32));
+        self.map(LaneOp::Clamp, &[node, min, max], dtype)
+    }
+
+    /// The nearest values of an integer type.
+    pub fn saturate(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        if dtype == DType::I32 {
+            self.convert(node, dtype)
+        } else {
+            self.clamp(node, [dtype.lowest() as f64, dtype.highest() as f64], dtype)
+        }
+    }
+
+    /// The low bits of int32s, as a narrower integer type.
+    pub fn wrap(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        let bits = self.int(dtype.bits() as i32);
+        if dtype == DType::I32 { node } else { self.map(LaneOp::SignExtend, &[node, bits], dtype) }
+    }
+
+    pub fn reciprocal(&mut self, node: NodeId) -> NodeId {
+        let one = self.float(1.0);
+        self.floats(LaneOp::FloatDiv, &[one, node])
+    }
+
+    pub fn sigmoid(&mut self, node: NodeId) -> NodeId {
+        let negated = self.with_floats(LaneOp::FloatMul, node, &[-1.0]);
+        let power = self.floats(LaneOp::Exp, &[negated]);
+        let denominator = self.with_floats(LaneOp::FloatAdd, power, &[1.0]);
+        self.reciprocal(denominator)
+    }
+
+    /// Multiplies by one scale, or by one for each index of the last axis.
+    pub fn rescale(&mut self, node: NodeId, scales: &[Scale], rounding: Rounding) -> NodeId {
+        let multipliers = self.per_channel(scales.iter().map(|scale| scale.multiplier));
+        let shifts = self.per_channel(scales.iter().map(|scale| scale.shift));
+        self.ints(LaneOp::Rescale(rounding), &[node, multipliers, shifts])
+    }
+
+    /// A function of int8, as a table.
+    pub fn tabulate(&mut self, node: NodeId, dtype: DType, function: impl Fn(i32) -> i32) -> NodeId {
+        self.map(LaneOp::Table(Arc::new(std::array::from_fn(|index| function(index as i32 - 128)))), &[node], dtype)
+    }
+
+    /// Folds one axis, which stays with extent 1.
+    pub fn reduce(&mut self, node: NodeId, fold: Fold, axis: usize) -> NodeId {
+        let TensorType { dtype, shape } = self.ty(node).clone();
+        let kernel = Reduce { fold, dtype, shape: shape.around(axis) }.compile(self.isa);
+        self.kernel(kernel, &[node], TensorType::new(dtype, shape.with(axis, 1)))
+    }
+}

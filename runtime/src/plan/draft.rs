@@ -1,0 +1,169 @@
+use std::sync::Arc;
+
+use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul};
+use tensor::{Buffer, DType, Shape, Tensor, TensorType};
+
+use super::{Routine, groups};
+
+/// A tensor of a [`Draft`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NodeId(pub(super) usize);
+
+pub(super) struct Node {
+    pub operation: Operation,
+    pub inputs: Vec<NodeId>,
+    pub ty: TensorType,
+    pub origin: Arc<str>,
+}
+
+pub(super) enum Operation {
+    Input(usize),
+    Constant(Tensor),
+    /// The input's bytes under another type.
+    Alias,
+    /// An elementwise operation on inputs that broadcast. Without an operation, it stores its input in a type that
+    /// holds all its values.
+    Map(Option<LaneOp>),
+    /// Convolutions and matrix products stay descriptions until their epilogues are known.
+    Convolution(Box<Convolution>),
+    MatMul(Box<MatMul>),
+    Kernel(Box<dyn Kernel>),
+    /// Holds no tensor itself; the next nodes are its results, in order.
+    Routine(Routine, usize),
+    Result,
+    /// Became a part of another node.
+    Fused,
+}
+
+/// A computation as a list of nodes, each after its inputs.
+pub(crate) struct Draft {
+    pub isa: Isa,
+    pub(super) nodes: Vec<Node>,
+    inputs: usize,
+    origin: Arc<str>,
+}
+
+impl Draft {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, nodes: Vec::new(), inputs: 0, origin: "".into() }
+    }
+
+    /// Names the layer or operator that the next nodes belong to.
+    pub fn locate(&mut self, origin: &str) {
+        self.origin = origin.into();
+    }
+
+    pub fn ty(&self, node: NodeId) -> &TensorType {
+        &self.nodes[node.0].ty
+    }
+
+    pub fn dtype(&self, node: NodeId) -> DType {
+        self.ty(node).dtype
+    }
+
+    pub fn shape(&self, node: NodeId) -> Shape {
+        self.ty(node).shape.clone()
+    }
+
+    /// The elements of a node, if they are known already.
+    pub fn contents(&self, node: NodeId) -> Option<&Tensor> {
+        match &self.nodes[node.0].operation {
+            Operation::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The plan's next input. Only its bytes are used, so `ty` may differ from the caller's in all but size.
+    pub fn input(&mut self, ty: TensorType) -> NodeId {
+        self.inputs += 1;
+        self.push(Operation::Input(self.inputs - 1), &[], ty)
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> NodeId {
+        let ty = tensor.ty().clone();
+        self.push(Operation::Constant(tensor), &[], ty)
+    }
+
+    pub fn reshape(&mut self, node: NodeId, shape: impl Into<Shape>) -> NodeId {
+        let ty = TensorType::new(self.dtype(node), shape);
+        match self.contents(node) {
+            _ if ty == *self.ty(node) => node,
+            Some(tensor) => self.constant(tensor.reshaped(ty.shape)),
+            None => self.push(Operation::Alias, &[node], ty),
+        }
+    }
+
+    /// Applies `op` to operands that broadcast as in NumPy. Every result must be a value of `dtype`.
+    pub fn map(&mut self, op: LaneOp, operands: &[NodeId], dtype: DType) -> NodeId {
+        self.elementwise(Some(op), operands, dtype)
+    }
+
+    /// The same integers in another type, which must hold them.
+    pub fn convert(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        if self.dtype(node) == dtype { node } else { self.elementwise(None, &[node], dtype) }
+    }
+
+    pub fn convolution(&mut self, input: NodeId, convolution: Convolution) -> NodeId {
+        let ty = TensorType::new(convolution.bias.dtype(), convolution.output());
+        self.push(Operation::Convolution(Box::new(convolution)), &[input], ty)
+    }
+
+    pub fn matmul(&mut self, a: NodeId, b: NodeId, matmul: MatMul) -> NodeId {
+        let dtype = if matmul.dtype == DType::F32 { DType::F32 } else { DType::I32 };
+        let ty = TensorType::new(dtype, [matmul.batches, matmul.rows, matmul.columns]);
+        self.push(Operation::MatMul(Box::new(matmul)), &[a, b], ty)
+    }
+
+    pub fn kernel(&mut self, kernel: Box<dyn Kernel>, inputs: &[NodeId], ty: TensorType) -> NodeId {
+        match self.fold(&*kernel, inputs, &ty) {
+            Some(tensor) => self.constant(tensor),
+            None => self.push(Operation::Kernel(kernel), inputs, ty),
+        }
+    }
+
+    pub fn routine(&mut self, routine: Routine, inputs: &[NodeId], results: Vec<TensorType>) -> Vec<NodeId> {
+        let call = self.push(Operation::Routine(routine, results.len()), inputs, TensorType::new(DType::Bool, [0]));
+        results.into_iter().map(|ty| self.push(Operation::Result, &[call], ty)).collect()
+    }
+
+    fn elementwise(&mut self, op: Option<LaneOp>, operands: &[NodeId], dtype: DType) -> NodeId {
+        let joint =
+            |shape: Shape, &operand: &NodeId| shape.broadcast(&self.ty(operand).shape).expect("shapes were verified");
+        let ty = TensorType::new(dtype, operands.iter().fold(Shape::default(), joint));
+        let node = self.push(Operation::Map(op), operands, ty.clone());
+        if operands.iter().all(|&operand| self.contents(operand).is_some()) {
+            let (kernel, inputs) = groups::compile(self, &[node]);
+            if let Some(tensor) = self.fold(&*kernel, &inputs, &ty) {
+                self.nodes.pop();
+                return self.constant(tensor);
+            }
+        }
+        node
+    }
+
+    /// Runs a kernel now if its inputs are known. A violation is left for the run to report.
+    fn fold(&self, kernel: &dyn Kernel, inputs: &[NodeId], ty: &TensorType) -> Option<Tensor> {
+        let inputs: Vec<&[u8]> =
+            inputs.iter().map(|&input| Some(self.contents(input)?.bytes())).collect::<Option<_>>()?;
+        let footprint = kernel.footprint();
+        let (mut result, mut scratch) = (Tensor::zeros(ty.clone()), Buffer::zeroed(footprint.scratch_bytes));
+        let rows = 0..ty.bytes().div_ceil(footprint.row_bytes);
+        kernel.run(kernels::Task { inputs: &inputs, rows, output: result.bytes_mut(), scratch: &mut scratch }).ok()?;
+        Some(result)
+    }
+
+    fn push(&mut self, operation: Operation, inputs: &[NodeId], ty: TensorType) -> NodeId {
+        self.nodes.push(Node { operation, inputs: inputs.to_vec(), ty, origin: self.origin.clone() });
+        NodeId(self.nodes.len() - 1)
+    }
+
+    /// For each node, the nodes that read it, with `None` for each time that it is an output.
+    pub(super) fn readers(&self, outputs: &[NodeId]) -> Vec<Vec<Option<NodeId>>> {
+        let mut readers = vec![Vec::new(); self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
+        }
+        outputs.iter().for_each(|output| readers[output.0].push(None));
+        readers
+    }
+}

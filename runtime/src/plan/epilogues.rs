@@ -1,0 +1,119 @@
+//! Moves the rescaling and clamping that follow a convolution or matrix product into its kernel.
+
+use kernels::{Epilogue, LaneOp, Requantize};
+use tensor::DType;
+use tensor::fixed_point::Scale;
+
+use super::draft::Operation;
+use super::{Draft, NodeId};
+
+pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
+    let readers = draft.readers(outputs);
+    for index in 0..draft.nodes.len() {
+        if !matches!(draft.nodes[index].operation, Operation::Convolution(_) | Operation::MatMul(_)) {
+            continue;
+        }
+        let mut chain = Chain { draft, readers: &readers, nodes: vec![NodeId(index)] };
+        let found = if draft.nodes[index].ty.dtype == DType::F32 { chain.clamp_floats() } else { chain.requantize() };
+        let (Some(epilogue), nodes) = (found, chain.nodes) else { continue };
+
+        // What was the chain now only passes the kernel's result on.
+        let dtype = draft.dtype(nodes[nodes.len() - 1]);
+        for (position, node) in nodes.into_iter().enumerate() {
+            let node = &mut draft.nodes[node.0];
+            node.ty.dtype = dtype;
+            match &mut node.operation {
+                Operation::Convolution(convolution) if position == 0 => convolution.epilogue = epilogue.clone(),
+                Operation::MatMul(matmul) if position == 0 => matmul.epilogue = epilogue.clone(),
+                operation => {
+                    *operation = Operation::Alias;
+                    node.inputs.truncate(1);
+                }
+            }
+        }
+    }
+}
+
+/// A kernel's node, and nodes that each are the only reader of the one before.
+struct Chain<'a> {
+    draft: &'a Draft,
+    readers: &'a [Vec<Option<NodeId>>],
+    nodes: Vec<NodeId>,
+}
+
+impl Chain<'_> {
+    fn clamp_floats(&mut self) -> Option<Epilogue> {
+        let bounds = self.take(|op, constants| (*op == LaneOp::FloatClamp).then(|| scalars(constants))?)?;
+        Some(Epilogue::Clamp(bounds.map(|bound| bound as f32)))
+    }
+
+    fn requantize(&mut self) -> Option<Epilogue> {
+        let producer = &self.draft.nodes[self.nodes[0].0];
+        let channels = *producer.ty.shape.last()?;
+        let (scales, rounding) = self.take(|op, constants| {
+            let LaneOp::Rescale(rounding) = *op else { return None };
+            let [multipliers, shifts] = [0, 1].map(|operand| constants[operand].ints());
+            let fits =
+                |tensor: &&tensor::Tensor| matches!(tensor.shape()[..], [] | [1]) || tensor.shape()[..] == [channels];
+            let scale = |c: usize| Scale {
+                multiplier: multipliers[c % multipliers.len()] as i32,
+                shift: shifts[c % shifts.len()] as i32,
+            };
+            constants.iter().all(fits).then(|| ((0..channels).map(scale).collect::<Vec<_>>(), rounding))
+        })?;
+        let [zero_point] =
+            self.take(|op, constants| (*op == LaneOp::WrappingAdd).then(|| scalars(constants))?).unwrap_or([0.0]);
+
+        let mut limits = [f64::NEG_INFINITY, f64::INFINITY];
+        while let Some([min, max]) = self.take(|op, constants| (*op == LaneOp::Clamp).then(|| scalars(constants))?) {
+            limits = limits.map(|limit| limit.max(min).min(max));
+        }
+        let sum_bounds = match &producer.operation {
+            Operation::Convolution(convolution) => convolution.sum_bounds(),
+            Operation::MatMul(matmul) => vec![matmul.sum_bound(); channels],
+            _ => return None,
+        };
+        // The kernel checks nothing, so the rescale's preconditions must hold for every input.
+        let is_safe =
+            scales.iter().zip(&sum_bounds).all(|(scale, bound)| scale.is_valid() && scale.domain().contains(bound));
+        let zero_point = i8::try_from(zero_point as i64).ok()?;
+        (is_safe && self.draft.dtype(*self.nodes.last()?) == DType::I8).then(|| {
+            Epilogue::Requantize(Requantize {
+                scales,
+                sum_bounds,
+                rounding,
+                zero_point,
+                limits: limits.map(|limit| limit as i8),
+            })
+        })
+    }
+
+    /// Extends the chain through any reshapes to the next elementwise node, if its other operands are constants and
+    /// `matcher` accepts it.
+    fn take<T>(&mut self, matcher: impl Fn(&LaneOp, &[&tensor::Tensor]) -> Option<T>) -> Option<T> {
+        let (mut passed, mut last) = (Vec::new(), *self.nodes.last()?);
+        loop {
+            let [Some(reader)] = self.readers[last.0][..] else { return None };
+            let node = &self.draft.nodes[reader.0];
+            passed.push(reader);
+            match &node.operation {
+                Operation::Alias => last = reader,
+                Operation::Map(Some(op))
+                    if node.inputs[0] == last && node.ty.shape.count() == self.draft.shape(last).count() =>
+                {
+                    let constants: Vec<_> =
+                        node.inputs[1..].iter().map(|&input| self.draft.contents(input)).collect::<Option<_>>()?;
+                    let matched = matcher(op, &constants)?;
+                    self.nodes.extend(passed);
+                    return Some(matched);
+                }
+                _ => return None,
+            }
+        }
+    }
+}
+
+fn scalars<const N: usize>(constants: &[&tensor::Tensor]) -> Option<[f64; N]> {
+    let values = constants.iter().map(|tensor| (tensor.shape().count() == 1).then(|| tensor.floats()[0]));
+    values.collect::<Option<Vec<_>>>()?.try_into().ok()
+}

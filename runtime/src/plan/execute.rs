@@ -1,0 +1,170 @@
+//! Runs a plan.
+
+use kernels::{Footprint, Kernel, Task, Violation};
+use rayon::prelude::*;
+use smallvec::SmallVec;
+use tensor::{Buffer, Tensor};
+
+use super::{Place, Plan, Routine, Work};
+use crate::RunError;
+
+/// Less work than this takes about as long as handing it to another thread.
+const MIN_WORK_PER_THREAD: usize = 1 << 20;
+
+/// The memory that one caller of a [`Plan`] writes to.
+pub(crate) struct Workspace {
+    arena: Buffer,
+    /// One for each thread.
+    scratch: Vec<Buffer>,
+    outputs: Vec<Tensor>,
+    /// By step: for the two plans of a branch or loop, once they have run.
+    nested: Vec<[Option<Workspace>; 2]>,
+}
+
+impl Workspace {
+    pub fn outputs(&self) -> &[Tensor] {
+        &self.outputs
+    }
+}
+
+/// The loop iterations that a run has left.
+pub(crate) struct IterationBudget {
+    limit: u64,
+    used: u64,
+}
+
+impl From<u64> for IterationBudget {
+    fn from(limit: u64) -> Self {
+        Self { limit, used: 0 }
+    }
+}
+
+impl IterationBudget {
+    pub fn spend(&mut self, place: impl FnOnce() -> String) -> Result<(), RunError> {
+        self.used += 1;
+        if self.used > self.limit { Err(RunError::LoopLimit { place: place(), limit: self.limit }) } else { Ok(()) }
+    }
+}
+
+impl Plan {
+    pub fn workspace(&self, threads: usize) -> Workspace {
+        Workspace {
+            arena: Buffer::zeroed(self.arena_bytes),
+            scratch: vec![Buffer::zeroed(self.scratch_bytes); threads],
+            outputs: self.outputs.iter().map(|(_, ty)| Tensor::zeros(ty.clone())).collect(),
+            nested: self.steps.iter().map(|_| [None, None]).collect(),
+        }
+    }
+
+    /// Leaves the results in the workspace. With several threads, it must be called within their pool.
+    pub fn run(
+        &self,
+        workspace: &mut Workspace,
+        inputs: &[Tensor],
+        budget: &mut IterationBudget,
+    ) -> Result<(), RunError> {
+        let Workspace { arena, scratch, outputs, nested } = workspace;
+        for (step, nested) in self.steps.iter().zip(nested) {
+            match &step.work {
+                Work::Kernel { kernel, footprint, output } => {
+                    let (below, rest) = arena.split_at_mut(output.start);
+                    let (target, above) = rest.split_at_mut(output.len());
+                    let operands: SmallVec<[&[u8]; 8]> = (step.inputs.iter())
+                        .map(|place| match place {
+                            Place::Arena(range) if range.start >= output.end => {
+                                &above[range.start - output.end..][..range.len()]
+                            }
+                            _ => place.bytes(inputs, below),
+                        })
+                        .collect();
+                    run_kernel(&**kernel, footprint, &operands, target, scratch).map_err(|Violation| {
+                        RunError::Unpredictable {
+                            place: step.origin.to_string(),
+                            detail: "a value overflowed, or an operand is outside its range".into(),
+                        }
+                    })?;
+                }
+                Work::Routine { routine, input_types, outputs } => {
+                    let copy = |(place, ty): (&Place, &tensor::TensorType)| {
+                        let mut tensor = Tensor::zeros(ty.clone());
+                        tensor.bytes_mut().copy_from_slice(place.bytes(inputs, arena));
+                        tensor
+                    };
+                    let operands = step.inputs.iter().zip(input_types).map(copy).collect();
+                    let results = routine.run(operands, nested, scratch.len(), budget, &step.origin)?;
+                    outputs
+                        .iter()
+                        .zip(results)
+                        .for_each(|(range, result)| arena[range.clone()].copy_from_slice(result.bytes()));
+                }
+            }
+        }
+        for ((place, _), output) in self.outputs.iter().zip(outputs) {
+            output.bytes_mut().copy_from_slice(place.bytes(inputs, arena));
+        }
+        Ok(())
+    }
+}
+
+impl Place {
+    fn bytes<'a>(&'a self, inputs: &'a [Tensor], arena: &'a [u8]) -> &'a [u8] {
+        match self {
+            Self::Input(index) => inputs[*index].bytes(),
+            Self::Constant(tensor) => tensor.bytes(),
+            Self::Arena(range) => &arena[range.clone()],
+        }
+    }
+}
+
+fn run_kernel(
+    kernel: &dyn Kernel,
+    footprint: &Footprint,
+    inputs: &[&[u8]],
+    output: &mut [u8],
+    scratch: &mut [Buffer],
+) -> Result<(), Violation> {
+    let rows = output.len().div_ceil(footprint.row_bytes);
+    let threads = scratch.len().min(rows).min(footprint.work / MIN_WORK_PER_THREAD);
+    if threads <= 1 {
+        return kernel.run(Task { inputs, rows: 0..rows, output, scratch: &mut scratch[0] });
+    }
+    let share = rows.div_ceil(threads);
+    output.par_chunks_mut(share * footprint.row_bytes).zip(scratch).enumerate().try_for_each(
+        |(part, (output, scratch))| {
+            kernel.run(Task { inputs, rows: part * share..rows.min((part + 1) * share), output, scratch })
+        },
+    )
+}
+
+impl Routine {
+    fn run(
+        &self,
+        mut operands: Vec<Tensor>,
+        workspaces: &mut [Option<Workspace>; 2],
+        threads: usize,
+        budget: &mut IterationBudget,
+        origin: &str,
+    ) -> Result<Vec<Tensor>, RunError> {
+        let mut call = |which: usize, plan: &Plan, inputs: &[Tensor], budget: &mut IterationBudget| {
+            let workspace = workspaces[which].get_or_insert_with(|| plan.workspace(threads));
+            plan.run(workspace, inputs, budget).map(|()| workspace.outputs.clone())
+        };
+        let is_true = |condition: &Tensor| condition.bytes()[0] != 0;
+        match self {
+            Self::Function(function) => function(&operands),
+            Self::Branch(branches) => {
+                let which = usize::from(!is_true(&operands[0]));
+                call(which, &branches[which], &operands[1..], budget)
+            }
+            Self::Loop { condition, body } => loop {
+                let decision = call(0, condition, &operands, budget)?;
+                operands.splice(operands.len() + 1 - decision.len().., decision[1..].iter().cloned());
+                if !is_true(&decision[0]) {
+                    return Ok(operands);
+                }
+                budget.spend(|| origin.into())?;
+                operands = call(1, body, &operands, budget)?;
+            },
+        }
+    }
+}

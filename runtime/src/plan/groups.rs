@@ -1,0 +1,65 @@
+//! Gathers elementwise nodes into kernels.
+
+use std::collections::HashMap;
+
+use kernels::{Kernel, Lane, Program, View};
+use tensor::DType;
+
+use super::draft::Operation;
+use super::{Draft, NodeId};
+
+/// A node joins the group of its readers if they are all in one and none of them broadcasts it. Any other node
+/// ends a group of its own, and is stored.
+pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
+    let readers = draft.readers(outputs);
+    let mut roots: Vec<Option<NodeId>> = vec![None; draft.nodes.len()];
+    let mut groups: Vec<Vec<NodeId>> = vec![Vec::new(); draft.nodes.len()];
+    for (index, node) in draft.nodes.iter().enumerate().rev() {
+        if matches!(node.operation, Operation::Map(_)) {
+            let mut reader_roots = readers[index].iter().map(|reader| roots[reader.as_ref()?.0]);
+            let shared = reader_roots.next().flatten().filter(|&root| reader_roots.all(|other| other == Some(root)));
+            let root =
+                shared.filter(|&root| draft.ty(root).shape.count() == node.ty.shape.count()).unwrap_or(NodeId(index));
+            roots[index] = Some(root);
+            groups[root.0].push(NodeId(index));
+        }
+    }
+    for (root, mut members) in groups.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
+        members.reverse();
+        let (kernel, inputs) = compile(draft, &members);
+        for member in members {
+            draft.nodes[member.0].operation = Operation::Fused;
+            draft.nodes[member.0].inputs.clear();
+        }
+        (draft.nodes[root].operation, draft.nodes[root].inputs) = (Operation::Kernel(kernel), inputs);
+    }
+}
+
+/// The kernel that computes the last of `members`, and its inputs.
+pub(super) fn compile(draft: &Draft, members: &[NodeId]) -> (Box<dyn Kernel>, Vec<NodeId>) {
+    let root = members[members.len() - 1];
+    let ty = draft.ty(root);
+    let (mut program, mut inputs) = (Program::default(), Vec::new());
+    let mut lanes: HashMap<NodeId, Lane> = HashMap::new();
+    for &member in members {
+        let node = &draft.nodes[member.0];
+        let mut lane = |operand: NodeId| match draft.contents(operand) {
+            Some(scalar) if scalar.shape().count() == 1 => program.constant(match scalar.as_slice::<f32>() {
+                Some(value) => value[0].to_bits() as i32,
+                None => scalar.ints()[0] as i32,
+            }),
+            _ => {
+                inputs.push(operand);
+                program.input(draft.dtype(operand), View::broadcast(&draft.ty(operand).shape, &ty.shape))
+            }
+        };
+        let operands: Vec<Lane> =
+            node.inputs.iter().map(|&operand| *lanes.entry(operand).or_insert_with(|| lane(operand))).collect();
+        let result = match &node.operation {
+            Operation::Map(Some(op)) => program.apply(op.clone(), &operands, node.ty.dtype == DType::I8),
+            _ => operands[0],
+        };
+        lanes.insert(member, result);
+    }
+    (program.compile(draft.isa, lanes[&root], ty.dtype, ty.shape.count()), inputs)
+}

@@ -1,0 +1,76 @@
+//! The planner and executor that the interpreter and the native path share.
+//!
+//! Both describe their computation as a [`Draft`] of small nodes. Planning then fuses the nodes into kernels and
+//! lays their results out in one arena, so that a run allocates nothing. Fusion sees only nodes, and therefore
+//! serves any TOSA graph as well as any layer.
+
+mod arena;
+mod arithmetic;
+mod compile;
+mod draft;
+mod epilogues;
+mod execute;
+mod groups;
+mod movement;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use draft::{Draft, NodeId};
+pub(crate) use execute::{IterationBudget, Workspace};
+use kernels::{Footprint, Kernel};
+use tensor::{Tensor, TensorType};
+
+use crate::RunError;
+
+/// A computation on whole tensors, for what no kernel does.
+pub(crate) enum Routine {
+    Function(Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>, RunError> + Send + Sync>),
+    /// Runs the first plan if operand 0 is true and else the second, on the remaining operands.
+    Branch([Arc<Plan>; 2]),
+    /// Runs `body` on its own results while result 0 of `condition` is true. Any further results of `condition`
+    /// replace the last operands, which is how it updates variables.
+    Loop {
+        condition: Arc<Plan>,
+        body: Arc<Plan>,
+    },
+}
+
+pub(crate) struct Plan {
+    steps: Vec<Step>,
+    outputs: Vec<(Place, TensorType)>,
+    arena_bytes: usize,
+    scratch_bytes: usize,
+}
+
+struct Step {
+    work: Work,
+    inputs: Vec<Place>,
+    /// The layer or operator that errors name.
+    origin: Arc<str>,
+}
+
+enum Work {
+    Kernel { kernel: Box<dyn Kernel>, footprint: Footprint, output: Range<usize> },
+    Routine { routine: Routine, input_types: Vec<TensorType>, outputs: Vec<Range<usize>> },
+}
+
+/// Where a tensor's bytes are during a run.
+#[derive(Clone)]
+enum Place {
+    Input(usize),
+    Constant(Tensor),
+    Arena(Range<usize>),
+}
+
+impl Plan {
+    pub fn step_names(&self) -> Vec<&'static str> {
+        let name = |step: &Step| match &step.work {
+            Work::Kernel { footprint, .. } => footprint.name,
+            Work::Routine { routine: Routine::Function(_), .. } => "reference",
+            Work::Routine { routine: Routine::Branch(_), .. } => "branch",
+            Work::Routine { routine: Routine::Loop { .. }, .. } => "loop",
+        };
+        self.steps.iter().map(name).collect()
+    }
+}

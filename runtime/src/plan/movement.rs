@@ -1,0 +1,115 @@
+//! Shorthands for moving elements, and for the kernels that work on images.
+
+use kernels::{Blend, Concat, Convolution, Fold, Gather, Pad, Pool, Rearrange, Resize, View};
+use tensor::{DType, Shape, Tensor, TensorType, Window};
+
+use super::{Draft, NodeId};
+
+impl Draft {
+    /// The elements of `view`, in `shape`.
+    pub fn rearrange(&mut self, node: NodeId, view: View, shape: impl Into<Shape>) -> NodeId {
+        let ty = TensorType::new(self.dtype(node), shape);
+        if view.is_identity() && ty.bytes() == self.ty(node).bytes() {
+            return self.reshape(node, ty.shape);
+        }
+        self.kernel(Rearrange { view, element_bytes: ty.dtype.size() }.compile(self.isa), &[node], ty)
+    }
+
+    pub fn slice(&mut self, node: NodeId, origin: &[usize], size: &[usize]) -> NodeId {
+        self.rearrange(node, View::slice(&self.shape(node), origin, size), size)
+    }
+
+    /// Axis `i` of the result is axis `sources[i]` of the node.
+    pub fn transpose(&mut self, node: NodeId, sources: &[usize]) -> NodeId {
+        let shape = self.shape(node);
+        self.rearrange(node, View::transposed(&shape, sources), shape.permuted(sources))
+    }
+
+    pub fn tile(&mut self, node: NodeId, multiples: &[usize]) -> NodeId {
+        let shape = self.shape(node);
+        let tiled: Shape = shape.iter().zip(multiples).map(|(extent, multiple)| extent * multiple).collect();
+        self.rearrange(node, View::tiled(&shape, multiples), tiled)
+    }
+
+    pub fn reverse(&mut self, node: NodeId, axis: usize) -> NodeId {
+        let shape = self.shape(node);
+        let (mut origin, mut steps) = (vec![0; shape.rank()], vec![1; shape.rank()]);
+        (origin[axis], steps[axis]) = (shape[axis] - 1, -1);
+        self.rearrange(node, View::strided(&shape, &origin, &shape, &steps), shape)
+    }
+
+    /// `sides` holds the padding before and after each axis, and `value` one element.
+    pub fn pad(&mut self, node: NodeId, sides: &[[usize; 2]], value: Tensor) -> NodeId {
+        let shape = self.shape(node);
+        let padded: Shape = shape.iter().zip(sides).map(|(extent, [before, after])| before + extent + after).collect();
+        let origin: Vec<usize> = sides.iter().map(|sides| sides[0]).collect();
+        let kernel = Pad { interior: View::slice(&padded, &origin, &shape), output_count: padded.count(), value };
+        self.kernel(Box::new(kernel), &[node], TensorType::new(self.dtype(node), padded))
+    }
+
+    pub fn concat(&mut self, nodes: &[NodeId], axis: usize) -> NodeId {
+        if let [node] = *nodes {
+            return node;
+        }
+        let TensorType { dtype, shape } = self.ty(nodes[0]).clone();
+        let rows = shape.around(axis)[0];
+        let kernel = Concat { rows, widths: nodes.iter().map(|&node| self.ty(node).bytes() / rows).collect() };
+        let extent = nodes.iter().map(|&node| self.ty(node).shape[axis]).sum();
+        self.kernel(Box::new(kernel), nodes, TensorType::new(dtype, shape.with(axis, extent)))
+    }
+
+    /// Picks `picks` positions along `axis`. `indices` holds that many int32s, or that many for each index of the
+    /// axes before `axis`.
+    pub fn gather(&mut self, node: NodeId, axis: usize, indices: NodeId, picks: usize) -> NodeId {
+        let TensorType { dtype, shape } = self.ty(node).clone();
+        let [batches, choices, inner] = shape.around(axis);
+        let kernel = Gather { batches, choices, picks, row_bytes: inner * dtype.size() };
+        self.kernel(Box::new(kernel), &[node, indices], TensorType::new(dtype, shape.with(axis, picks)))
+    }
+
+    /// Like [`gather`](Self::gather), at known positions.
+    pub fn pick(&mut self, node: NodeId, axis: usize, positions: impl IntoIterator<Item = usize>) -> NodeId {
+        let positions: Vec<i32> = positions.into_iter().map(|position| position as i32).collect();
+        let indices = self.constant(Tensor::new([positions.len()], &positions));
+        self.gather(node, axis, indices, positions.len())
+    }
+
+    pub fn pool(&mut self, node: NodeId, fold: Fold, windows: [Window; 2]) -> NodeId {
+        let (dtype, input @ [batch, height, width, channels]) = (self.dtype(node), self.shape(node).dims());
+        let shape = [batch, windows[0].output_extent(height), windows[1].output_extent(width), channels];
+        self.kernel(Pool { fold, dtype, input, windows }.compile(self.isa), &[node], TensorType::new(dtype, shape))
+    }
+
+    /// Bilinear interpolation of i8 to unscaled i32, or of f32.
+    pub fn blend(&mut self, node: NodeId, [rows, columns]: [Vec<Blend>; 2]) -> NodeId {
+        let (dtype, input) = (self.dtype(node), self.shape(node).dims());
+        let shape = [input[0], rows.len(), columns.len(), input[3]];
+        let ty = TensorType::new(if dtype == DType::F32 { dtype } else { DType::I32 }, shape);
+        self.kernel(Resize { dtype, input, rows, columns }.compile(self.isa), &[node], ty)
+    }
+
+    /// A convolution, unless its sums might overflow or its padding would take unreasonable memory. A depthwise one
+    /// may have several output channels for each input channel.
+    pub fn checked_convolution(&mut self, mut input: NodeId, mut convolution: Convolution) -> Option<NodeId> {
+        const MAX_STAGING_BYTES: usize = 256 << 20;
+        let ([batch, height, width, channels], outputs) = (convolution.input, convolution.bias.shape().count());
+        let multiplies_channels = convolution.mixing == kernels::Mixing::Depthwise && outputs > channels;
+        if multiplies_channels && channels == 1 {
+            let weights = convolution.weights.reshaped([convolution.weights.shape().count() / outputs, outputs]);
+            (convolution.mixing, convolution.weights) = (kernels::Mixing::Dense, weights.transposed(&[1, 0]));
+        } else if multiplies_channels {
+            convolution.input[3] = outputs;
+        }
+        let may_overflow = || convolution.sum_bounds().into_iter().any(|bound| bound > i32::MAX.into());
+        if convolution.staging_bytes() > MAX_STAGING_BYTES
+            || (convolution.weights.dtype() == DType::I8 && may_overflow())
+        {
+            return None;
+        }
+        if convolution.input[3] != channels {
+            let elements = self.reshape(input, [batch * height * width * channels, 1]);
+            input = self.tile(elements, &[1, outputs / channels]);
+        }
+        Some(self.convolution(input, convolution))
+    }
+}

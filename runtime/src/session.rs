@@ -1,0 +1,175 @@
+use std::sync::Arc;
+
+use kernels::Isa;
+use rayon::ThreadPool;
+use tensor::{Tensor, TensorType};
+
+use crate::plan::{Plan, Workspace};
+use crate::reference::Machine;
+use crate::{LoadError, Options, RunError};
+
+/// A named input, output or variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub name: String,
+    pub ty: TensorType,
+}
+
+impl Port {
+    /// The ports for tensors of a layer graph, in the graph's own types.
+    pub fn of_layers(graph: &layer_graph::Graph, slots: &[layer_graph::Slot]) -> Vec<Self> {
+        slots.iter().map(|&slot| Self { name: graph.name(slot), ty: graph.info(slot).ty() }).collect()
+    }
+
+    pub fn check(&self, tensor: &Tensor) -> Result<(), RunError> {
+        if *tensor.ty() == self.ty {
+            return Ok(());
+        }
+        Err(RunError::Type { name: self.name.clone(), expected: self.ty.clone(), found: tensor.ty().clone() })
+    }
+}
+
+/// What a graph takes, gives and keeps.
+pub(crate) struct Interface {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// With their initial values. One without must be written before it is read.
+    pub variables: Vec<(Port, Option<Tensor>)>,
+}
+
+pub(crate) enum Engine {
+    Reference(Machine),
+    /// The plan takes the inputs and then the variables, and gives the outputs and then the variables.
+    Native(Plan),
+    /// The reference explains whatever the plan cannot vouch for.
+    Interpreter(Plan, Machine),
+}
+
+/// A graph that is ready to run. Clones share it, and any number of threads can each run their own [`Session`].
+#[derive(Clone)]
+pub struct Executable(Arc<Loaded>);
+
+struct Loaded {
+    interface: Interface,
+    engine: Engine,
+    options: Options,
+    pool: Option<ThreadPool>,
+}
+
+impl Executable {
+    pub(crate) fn new(interface: Interface, engine: Engine, options: &Options) -> Result<Self, LoadError> {
+        let threads = options.threads.get();
+        let pool = (threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build()).transpose()?;
+        Ok(Self(Arc::new(Loaded { interface, engine, options: options.clone(), pool })))
+    }
+
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.interface.inputs
+    }
+
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.interface.outputs
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Port> {
+        self.0.interface.variables.iter().map(|(port, _)| port)
+    }
+
+    pub fn isa(&self) -> Isa {
+        self.0.options.isa
+    }
+
+    /// The kernels that a run calls, in order. Operators that were fused share one.
+    pub fn kernels(&self) -> Vec<&'static str> {
+        match &self.0.engine {
+            Engine::Reference(_) => Vec::new(),
+            Engine::Native(plan) | Engine::Interpreter(plan, _) => plan.step_names(),
+        }
+    }
+
+    /// Working memory for one caller, with every variable at its initial value.
+    pub fn session(&self) -> Session {
+        let mut session = Session { executable: self.clone(), workspace: None, state: Vec::new(), outputs: Vec::new() };
+        session.reset();
+        session
+    }
+}
+
+/// Runs an [`Executable`], and keeps its variables from one run to the next.
+pub struct Session {
+    executable: Executable,
+    workspace: Option<Workspace>,
+    /// By variable.
+    state: Vec<Option<Tensor>>,
+    /// Of the last run, if it was the reference's.
+    outputs: Vec<Tensor>,
+}
+
+impl Session {
+    pub fn executable(&self) -> &Executable {
+        &self.executable
+    }
+
+    /// One inference. The next one reuses the outputs' memory, unless clones of them are still alive.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<&[Tensor], RunError> {
+        let Loaded { interface, engine, options, pool } = &*self.executable.0;
+        if inputs.len() != interface.inputs.len() {
+            return Err(RunError::InputCount { expected: interface.inputs.len(), found: inputs.len() });
+        }
+        interface.inputs.iter().zip(inputs).try_for_each(|(port, input)| port.check(input))?;
+
+        let (plan, reference) = match engine {
+            Engine::Reference(machine) => (None, Some(machine)),
+            Engine::Native(plan) => (Some(plan), None),
+            Engine::Interpreter(plan, machine) => (Some(plan), Some(machine)),
+        };
+        // Only the reference can tell whether a variable that has no value yet is read.
+        if let Some(plan) = plan.filter(|_| self.state.iter().all(Option::is_some)) {
+            let workspace = self.workspace.get_or_insert_with(|| plan.workspace(options.threads.get()));
+            let with_state: Vec<Tensor>;
+            let operands = if self.state.is_empty() {
+                inputs
+            } else {
+                with_state = inputs.iter().chain(self.state.iter().flatten()).cloned().collect();
+                &with_state
+            };
+            let mut run = || plan.run(workspace, operands, &mut options.max_iterations.into());
+            match if let Some(pool) = pool { pool.install(run) } else { run() } {
+                Ok(()) => {
+                    let (outputs, state) = workspace.outputs().split_at(interface.outputs.len());
+                    self.state.iter_mut().zip(state).for_each(|(variable, value)| *variable = Some(value.clone()));
+                    return Ok(outputs);
+                }
+                Err(RunError::Unpredictable { .. }) if reference.is_some() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let machine = reference.expect("a native graph's variables all have initial values");
+        self.outputs = machine.run(inputs, &mut self.state)?;
+        Ok(&self.outputs)
+    }
+
+    /// The value of a variable, unless it has none yet.
+    pub fn variable(&self, name: &str) -> Result<Option<&Tensor>, RunError> {
+        Ok(self.state[self.variable_index(name)?].as_ref())
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: Tensor) -> Result<(), RunError> {
+        let index = self.variable_index(name)?;
+        self.executable.0.interface.variables[index].0.check(&value)?;
+        self.state[index] = Some(value);
+        Ok(())
+    }
+
+    /// Returns every variable to its initial value.
+    pub fn reset(&mut self) {
+        self.state = self.executable.0.interface.variables.iter().map(|(_, initial)| initial.clone()).collect();
+    }
+
+    fn variable_index(&self, name: &str) -> Result<usize, RunError> {
+        self.executable
+            .variables()
+            .position(|port| port.name == name)
+            .ok_or_else(|| RunError::UnknownVariable(name.into()))
+    }
+}

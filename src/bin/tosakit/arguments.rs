@@ -1,0 +1,127 @@
+//! Arguments that several commands share.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tosakit::{Engine, Error, ImportOptions, Model, Options, Port, Shape, Tensor};
+
+use crate::files;
+
+#[derive(Args)]
+pub struct Source {
+    /// A .tflite model or a .tosa graph
+    pub file: PathBuf,
+    /// The shape of an input, such as image=1x224x224x3; an open batch is otherwise 1
+    #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
+    shape: Vec<(String, Shape)>,
+}
+
+impl Source {
+    pub fn open(&self) -> Result<Model, Error> {
+        Model::open(&self.file, &ImportOptions { shapes: self.shape.clone() })
+    }
+
+    /// Says that an error is about this file.
+    pub fn blame(&self, error: Error) -> Error {
+        Error::in_file(&self.file, error)
+    }
+}
+
+fn named_shape(text: &str) -> Result<(String, Shape), String> {
+    let parsed = text.rsplit_once('=').and_then(|(name, extents)| {
+        let extents = extents.split(['x', ',']).map(|extent| extent.trim().parse().ok());
+        Some((name.into(), extents.collect::<Option<_>>()?))
+    });
+    parsed.ok_or_else(|| "expected a name and extents, such as image=1x224x224x3".into())
+}
+
+#[derive(Args)]
+pub struct Machine {
+    /// Threads for each inference
+    #[arg(long, default_value = "1", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: u16,
+    /// The iterations that all loops together may take in one inference
+    #[arg(long, default_value_t = Options::default().max_iterations, value_name = "N")]
+    max_iterations: u64,
+}
+
+impl Machine {
+    pub fn options(&self) -> Result<Options, Error> {
+        let mut options = Options::default();
+        options.threads = NonZeroUsize::new(self.threads.into()).unwrap_or(NonZeroUsize::MIN);
+        options.max_iterations = self.max_iterations;
+        if let Some(name) = std::env::var_os("TOSAKIT_ISA").filter(|name| !name.is_empty()) {
+            options.isa =
+                name.to_string_lossy().parse().map_err(|error| Error::Usage(format!("TOSAKIT_ISA: {error}")))?;
+        }
+        Ok(options)
+    }
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub struct EngineChoice {
+    /// Run the layers directly, without lowering them
+    #[arg(long)]
+    native: bool,
+    /// Run TOSA one element at a time, as the specification has it
+    #[arg(long)]
+    reference: bool,
+}
+
+impl EngineChoice {
+    pub fn engine(&self) -> Engine {
+        match (self.native, self.reference) {
+            (true, _) => Engine::Native,
+            (_, true) => Engine::Reference,
+            _ => Engine::Interpreter,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    /// A .npy file for each input: in order, or as NAME=FILE
+    #[arg(long = "input", short, value_name = "[NAME=]FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Inputs {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// The file of each port. Those without a name fill the remaining ports in order.
+    pub fn paths(&self, ports: &[Port]) -> Result<Vec<&Path>, Error> {
+        let list = || ports.iter().map(|port| format!("\n  {:?}: {}", port.name, port.ty)).collect::<String>();
+        if self.files.len() != ports.len() {
+            return Err(Error::Usage(format!(
+                "expected {} --input, found {}; the inputs are:{}",
+                ports.len(),
+                self.files.len(),
+                list()
+            )));
+        }
+        let (mut named, mut unnamed) = (vec![None; ports.len()], Vec::new());
+        for argument in &self.files {
+            let text = argument.to_str().unwrap_or_default();
+            let file_of =
+                |(index, port): (usize, &Port)| Some((index, text.strip_prefix(&port.name)?.strip_prefix('=')?));
+            match ports.iter().enumerate().find_map(file_of) {
+                Some((index, file)) if named[index].is_none() => named[index] = Some(Path::new(file)),
+                Some((index, _)) => return Err(Error::Usage(format!("input {:?} is given twice", ports[index].name))),
+                None if text.contains('=') && !argument.exists() => {
+                    return Err(Error::Usage(format!("{text} is no file, and names none of the inputs:{}", list())));
+                }
+                None => unnamed.push(argument.as_path()),
+            }
+        }
+        let mut unnamed = unnamed.into_iter();
+        Ok(named.into_iter().filter_map(|file| file.or_else(|| unnamed.next())).collect())
+    }
+
+    pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
+        self.paths(ports)?.into_iter().zip(ports).map(|(path, port)| files::read_tensor(path, &port.ty)).collect()
+    }
+}

@@ -1,0 +1,19 @@
+mod bench;
+mod check;
+mod lower;
+mod run;
+
+pub use bench::Bench;
+pub use check::Check;
+pub use lower::Lower;
+pub use run::Run;
+
+/// A report for machines.
+fn json(report: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(report).expect("reports have only plain fields") + "\n"
+}
+
+/// `1 layer`, `2 layers`
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

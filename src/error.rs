@@ -1,0 +1,46 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runtime::{LoadError, RunError};
+
+/// Everything that can go wrong. The message is complete without its sources.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{}: {error}", path.display())]
+    InFile { path: PathBuf, error: Box<Error> },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    UnknownFormat(&'static str),
+    #[error(transparent)]
+    Tflite(#[from] layer_graph::tflite::Error),
+    #[error(transparent)]
+    Tosa(#[from] tosa_ir::flatbuffer::Error),
+    #[error(transparent)]
+    Npy(#[from] tensor::npy::Error),
+    #[error(transparent)]
+    Unsupported(#[from] layer_graph::Refusals),
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error(transparent)]
+    Run(#[from] RunError),
+    /// A request that does not fit the model.
+    #[error("{0}")]
+    Usage(String),
+}
+
+impl Error {
+    /// Says which file the error is about.
+    pub fn in_file(path: &Path, error: impl Into<Self>) -> Self {
+        Self::InFile { path: path.into(), error: Box::new(error.into()) }
+    }
+
+    /// Whether the graph is valid, but its result on these inputs is not defined.
+    pub fn is_unpredictable(&self) -> bool {
+        match self {
+            Self::InFile { error, .. } => error.is_unpredictable(),
+            error => matches!(error, Self::Run(RunError::Unpredictable { .. })),
+        }
+    }
+}

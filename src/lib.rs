@@ -1,0 +1,38 @@
+//! Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
+//!
+//! ```
+//! use tosakit::{CheckOptions, Engine, Model, Options};
+//!
+//! let model = Model::open("examples/tiny_int8.tflite", &Default::default())?;
+//! let tosa_file: Vec<u8> = tosakit::tosa::flatbuffer::write(&model.lower()?);
+//!
+//! let mut runner = model.load(Engine::Interpreter, &Options::default())?;
+//! let inputs = model.seeded_inputs(1);
+//! let outputs = runner.run(&inputs)?;
+//! assert_eq!(outputs[0].ty().to_string(), "i8[1x10]");
+//! println!("{} ms", runner.bench(&inputs, 10)?.median_ms);
+//!
+//! assert_eq!(model.check(&CheckOptions::default())?.first_difference, None);
+//! # Ok::<(), tosakit::Error>(())
+//! ```
+
+mod bench;
+mod boundary;
+mod check;
+mod error;
+mod model;
+mod runner;
+mod seeded;
+
+pub use bench::Timing;
+pub use check::{CheckOptions, CheckReport, Difference};
+pub use error::Error;
+/// Layer graphs: their builder, descriptors and importers.
+pub use layer_graph as layers;
+pub use layer_graph::tflite::Options as ImportOptions;
+pub use model::Model;
+pub use runner::{Engine, Runner};
+pub use runtime::{CustomOperator, Isa, LoadError, Options, Port, RunError};
+pub use tensor::{DType, Element, Shape, Tensor, TensorType, npy};
+/// TOSA graphs: their builder, rules, text and flatbuffer form.
+pub use tosa_ir as tosa;

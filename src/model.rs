@@ -1,0 +1,91 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use layer_graph::tflite;
+use runtime::Options;
+use tensor::Tensor;
+use tosa_ir::flatbuffer;
+
+use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, Runner, check, seeded};
+
+/// The constants of a `.tosa` file must leave room for the rest within a flatbuffer's 2 GiB.
+const MAX_CONSTANT_BYTES: usize = 2000 << 20;
+
+/// A network, as layers or already in TOSA.
+#[derive(Clone, Debug)]
+pub enum Model {
+    Layers(layer_graph::Graph),
+    Tosa(Arc<tosa_ir::Graph>),
+}
+
+impl Model {
+    /// Reads a `.tflite` or `.tosa` file. The format is told from the content.
+    pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
+        let read = || Self::from_bytes(&std::fs::read(&path)?, options);
+        read().map_err(|error| Error::in_file(path.as_ref(), error))
+    }
+
+    pub fn from_bytes(file: &[u8], options: &ImportOptions) -> Result<Self, Error> {
+        if tflite::is_tflite(file) {
+            Ok(Self::Layers(tflite::import(file, options)?))
+        } else if !flatbuffer::is_tosa(file) {
+            Err(Error::UnknownFormat(if file.is_empty() { "the file is empty" } else { "not a .tflite or .tosa file" }))
+        } else if options.shapes.is_empty() {
+            Ok(Self::Tosa(Arc::new(flatbuffer::read(file)?)))
+        } else {
+            Err(Error::Usage("the shapes of a TOSA graph are fixed".into()))
+        }
+    }
+
+    /// The network in TOSA. Fails with every layer that cannot be lowered exactly.
+    pub fn lower(&self) -> Result<Arc<tosa_ir::Graph>, Error> {
+        let graph = match self {
+            Self::Layers(layers) => Arc::new(lowering::lower(layers)?),
+            Self::Tosa(graph) => graph.clone(),
+        };
+        let (bytes, limit) = (graph.constant_bytes(), MAX_CONSTANT_BYTES);
+        if bytes > limit {
+            return Err(runtime::LoadError::TooLarge { what: "the graph's data".into(), bytes, limit }.into());
+        }
+        Ok(graph)
+    }
+
+    /// Plans the network once, to be run any number of times.
+    pub fn load(&self, engine: Engine, options: &Options) -> Result<Runner, Error> {
+        Runner::new(self, engine, options)
+    }
+
+    /// Compares every layer of a native run with a run of the lowered graph.
+    pub fn check(&self, options: &CheckOptions) -> Result<CheckReport, Error> {
+        check::check(self, options)
+    }
+
+    /// Random inputs that depend only on `seed`, and stay within what their consumers allow.
+    pub fn seeded_inputs(&self, seed: u64) -> Vec<Tensor> {
+        match self {
+            Self::Layers(graph) => seeded::for_layers(graph, seed),
+            Self::Tosa(graph) => seeded::for_tosa(graph.main(), seed),
+        }
+    }
+
+    pub(crate) fn layers(&self, purpose: &str) -> Result<&layer_graph::Graph, Error> {
+        match self {
+            Self::Layers(graph) => Ok(graph),
+            Self::Tosa(_) => {
+                Err(Error::Usage(format!("{purpose} needs the model's layers, which a TOSA graph no longer has")))
+            }
+        }
+    }
+}
+
+impl From<layer_graph::Graph> for Model {
+    fn from(graph: layer_graph::Graph) -> Self {
+        Self::Layers(graph)
+    }
+}
+
+impl From<tosa_ir::Graph> for Model {
+    fn from(graph: tosa_ir::Graph) -> Self {
+        Self::Tosa(Arc::new(graph))
+    }
+}

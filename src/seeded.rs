@@ -1,0 +1,98 @@
+//! Random inputs for `check` and `bench`.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use layer_graph::{BinaryOperation, Graph, Layer, LayerKind, Slot};
+use tensor::{DType, Tensor, TensorType};
+use tosa_ir::{Binary, Op, Region, Unary};
+
+/// The values that a consumer allows.
+#[derive(Clone, Copy)]
+enum Domain {
+    /// Every code of a narrow integer, and small values of any other type.
+    Any,
+    /// Above the given zero.
+    Positive(i64),
+    /// From 0 up to, but not including, a limit.
+    Below(usize),
+}
+
+pub(crate) fn for_layers(graph: &Graph, seed: u64) -> Vec<Tensor> {
+    // Walking backwards carries each domain through the layers that only move elements.
+    let mut domains: HashMap<Slot, Domain> = HashMap::new();
+    for layer in graph.layers().collect::<Vec<_>>().iter().rev() {
+        let inherited = domains
+            .get(&layer.slot(0))
+            .filter(|_| matches!(layer.kind, LayerKind::Reshape { .. } | LayerKind::Concat { .. }));
+        let own: Vec<_> = match inherited {
+            Some(&domain) => layer.inputs.iter().map(|&input| (input, domain)).collect(),
+            None => layer_domain(layer).map(|(input, domain)| (layer.inputs[input], domain)).into_iter().collect(),
+        };
+        domains.extend(own);
+    }
+    let rng = &mut Rng::with_seed(seed);
+    graph
+        .inputs()
+        .iter()
+        .map(|slot| random(rng, graph.info(*slot).ty(), *domains.get(slot).unwrap_or(&Domain::Any)))
+        .collect()
+}
+
+/// The input that a layer restricts, and how.
+fn layer_domain(layer: &Layer) -> Option<(usize, Domain)> {
+    let positive = |input: usize| {
+        let info = layer.input(input);
+        (
+            input,
+            Domain::Positive(
+                info.working_affine().map_or(0, |affine| (affine.zero_point - info.working_offset()).into()),
+            ),
+        )
+    };
+    match layer.kind.binary_operation()? {
+        BinaryOperation::Div | BinaryOperation::FloorDiv => Some(positive(1)),
+        BinaryOperation::Power => Some(positive(0)),
+        _ => None,
+    }
+}
+
+pub(crate) fn for_tosa(region: &Region, seed: u64) -> Vec<Tensor> {
+    let mut domains = vec![Domain::Any; region.values.len()];
+    for operator in region.operators.iter().rev() {
+        let input = |operand: usize| &region[operator.inputs[operand]].ty;
+        let (operand, domain) = match operator.op {
+            Op::Reshape | Op::Identity => (0, domains[operator.outputs[0].index()]),
+            Op::Gather | Op::Scatter => (1, Domain::Below(input(0).shape[1])),
+            Op::Binary(Binary::IntDiv) => (1, Domain::Positive(0)),
+            Op::Binary(Binary::Pow) | Op::Unary(Unary::Log | Unary::Rsqrt | Unary::Reciprocal) => {
+                (0, Domain::Positive(0))
+            }
+            Op::Binary(Binary::ArithmeticRightShift { .. } | Binary::LogicalLeftShift | Binary::LogicalRightShift) => {
+                (1, Domain::Below(input(0).dtype.bits() as usize))
+            }
+            _ => continue,
+        };
+        if !matches!(domain, Domain::Any) {
+            domains[operator.inputs[operand].index()] = domain;
+        }
+    }
+    let rng = &mut Rng::with_seed(seed);
+    region.inputs.iter().map(|&input| random(rng, region[input].ty.clone(), domains[input.index()])).collect()
+}
+
+fn random(rng: &mut Rng, ty: TensorType, domain: Domain) -> Tensor {
+    let count = ty.shape.count();
+    if ty.dtype.is_float() {
+        let (least, span) = if matches!(domain, Domain::Any) { (-1.0, 2.0) } else { (0.25, 1.75) };
+        return Tensor::from_floats(ty, (0..count).map(|_| least + span * rng.f64()));
+    }
+    // Wide integers stay small enough that their sums and products fit.
+    let all = if ty.dtype.size() <= 2 { ty.dtype } else { DType::I8 };
+    let range = match domain {
+        Domain::Any => all.range(),
+        Domain::Positive(zero) => all.saturate(zero + 1)..=all.highest(),
+        Domain::Below(limit) => 0..=ty.dtype.saturate(limit as i64 - 1),
+    };
+    Tensor::from_ints(ty, (0..count).map(|_| rng.i64(range.clone())))
+}

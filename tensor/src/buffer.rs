@@ -1,0 +1,44 @@
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([u8; Buffer::ALIGNMENT]);
+
+/// Bytes that start on a cache line, so that they can be viewed as any element or vector type.
+#[derive(Clone, Default)]
+pub struct Buffer {
+    lines: Vec<CacheLine>,
+    len: usize,
+}
+
+impl Buffer {
+    pub const ALIGNMENT: usize = 64;
+
+    pub fn zeroed(len: usize) -> Self {
+        Self { lines: vec![CacheLine::zeroed(); len.div_ceil(Self::ALIGNMENT)], len }
+    }
+
+    pub fn copy_of<T: bytemuck::NoUninit>(values: &[T]) -> Self {
+        let mut buffer = Self::zeroed(size_of_val(values));
+        buffer.copy_from_slice(bytemuck::cast_slice(values));
+        buffer
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.lines)[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
+    }
+}

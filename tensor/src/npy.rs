@@ -1,0 +1,113 @@
+//! NumPy's `.npy` files. Types that NumPy lacks are spelled as Arm's reference model spells them.
+
+use std::io::{self, Write};
+
+use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
+
+use crate::{DType, DataError, Shape, Tensor, TensorType};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("not a .npy file: {0}")]
+    Header(#[source] io::Error),
+    #[error("expected {expected}, found {found}")]
+    Type { expected: TensorType, found: String },
+    #[error("damaged .npy file: {0}")]
+    Data(#[from] DataError),
+}
+
+/// NumPy's kind letter for a type; the size is [`DType::size`].
+fn kind(dtype: DType) -> char {
+    match dtype {
+        DType::Bool => 'b',
+        DType::I4 | DType::I8 | DType::I16 | DType::I32 | DType::I48 | DType::I64 | DType::Shape => 'i',
+        DType::U8 | DType::F8E5M2 => 'u',
+        DType::F16 | DType::F32 => 'f',
+        DType::BF16 | DType::F8E4M3 => 'V',
+    }
+}
+
+/// Whether NumPy's `kind` can stand for `dtype`: floats that NumPy lacks travel as raw or unsigned bits.
+fn stands_for(found: char, dtype: DType) -> bool {
+    found == kind(dtype) || (matches!(dtype, DType::BF16 | DType::F8E4M3 | DType::F8E5M2) && "Vu".contains(found))
+}
+
+/// Reads a file that must hold a tensor of type `expected`, in either byte order and either memory order.
+pub fn read(mut file: &[u8], expected: &TensorType) -> Result<Tensor, Error> {
+    let header = NpyHeader::from_reader(&mut file).map_err(Error::Header)?;
+    let shape: Shape = header.shape().iter().map(|&extent| extent as usize).collect();
+    let mismatch = |dtype: String| Error::Type { expected: expected.clone(), found: format!("{dtype}{shape}") };
+    let npyz::DType::Plain(stored) = header.dtype() else { return Err(mismatch("records".into())) };
+    let found = stored.type_char().to_str().chars().next().unwrap_or('?');
+    let size = expected.dtype.size();
+    if !stands_for(found, expected.dtype) || stored.num_bytes() != Some(size) || shape != expected.shape {
+        return Err(mismatch(match found {
+            'b' => "bool".into(),
+            'i' | 'u' | 'f' => format!("{found}{}", stored.size_field() * 8),
+            _ => format!("'{stored}'"),
+        }));
+    }
+
+    let mut bytes = std::borrow::Cow::Borrowed(file);
+    if stored.endianness() == Endianness::Big {
+        bytes.to_mut().chunks_exact_mut(size).for_each(<[u8]>::reverse);
+    }
+    let tensor = Tensor::from_bytes(expected.clone(), &bytes)?;
+    Ok(match header.order() {
+        Order::C => tensor,
+        Order::Fortran => {
+            let reversed: Vec<usize> = (0..shape.rank()).rev().collect();
+            tensor.reshaped(shape.permuted(&reversed)).transposed(&reversed)
+        }
+    })
+}
+
+pub fn write(tensor: &Tensor, mut file: impl Write) -> io::Result<()> {
+    let (kind, size) = (kind(tensor.dtype()), tensor.dtype().size());
+    let byte_order = if size == 1 && kind != 'V' { '|' } else { '<' };
+    let dtype = format!("{byte_order}{kind}{size}").parse().expect("a valid type string");
+    let shape: Vec<u64> = tensor.shape().iter().map(|&extent| extent as u64).collect();
+    let options = npyz::WriteOptions::new_header_only().dtype(npyz::DType::Plain(dtype));
+    options.shape(&shape).writer(&mut file).write_header_only()?;
+    file.write_all(tensor.bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(header: &str, data: &[u8]) -> Vec<u8> {
+        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+    }
+
+    #[test]
+    fn every_type_survives_a_round_trip() {
+        for dtype in DType::ALL {
+            for shape in [Shape::from([]), [3].into(), [2, 1, 2].into()] {
+                let tensor = Tensor::from_ints(TensorType::new(dtype, &shape), (1..).take(shape.count()));
+                let mut bytes = Vec::new();
+                write(&tensor, &mut bytes).unwrap();
+                assert_eq!(read(&bytes, tensor.ty()).unwrap(), tensor);
+            }
+        }
+    }
+
+    #[test]
+    fn fortran_order_and_big_endian() {
+        let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
+        let bytes = file(header, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0]);
+        assert_eq!(read(&bytes, &TensorType::new(DType::I16, [2, 3])).unwrap().ints(), [1, 2, 3, 4, 5, 256]);
+    }
+
+    #[test]
+    fn errors_say_what_was_found() {
+        let header = "{'descr': '<f8', 'fortran_order': False, 'shape': (3,), }\n";
+        let message = |bytes: &[u8]| read(bytes, &TensorType::new(DType::F32, [3])).unwrap_err().to_string();
+        assert_eq!(message(&file(header, &[0; 24])), "expected f32[3], found f64[3]");
+        assert_eq!(
+            message(&file(&header.replace("f8", "f4"), &[0; 8])),
+            "damaged .npy file: f32[3] takes 12 bytes, found 8"
+        );
+        assert!(message(b"1,2,3").starts_with("not a .npy file"));
+    }
+}

@@ -1,0 +1,178 @@
+use std::collections::{HashMap, HashSet};
+
+use tensor::{DType, Tensor, TensorType};
+
+use crate::verify::{self, Operand};
+use crate::{Fault, Faults, Op, Operator, Region, Value, ValueId, Variable};
+
+/// Builds a [`Region`], inferring each result's type and refusing an operator that breaks a rule.
+#[derive(Default)]
+pub struct Builder {
+    region: Region,
+    /// By value.
+    contents: Vec<Option<Tensor>>,
+    shared_constants: HashMap<Tensor, ValueId>,
+    location: Option<String>,
+}
+
+impl Builder {
+    pub fn new(name: &str) -> Self {
+        Self { region: Region { name: name.into(), ..Region::default() }, ..Self::default() }
+    }
+
+    /// Sets the location of the operators that follow.
+    pub fn locate(&mut self, location: &str) {
+        self.location = Some(location.into());
+    }
+
+    pub fn ty(&self, value: ValueId) -> &TensorType {
+        &self.region[value].ty
+    }
+
+    /// The elements of a value that is a constant.
+    pub fn contents(&self, value: ValueId) -> Option<&Tensor> {
+        self.contents[value.index()].as_ref()
+    }
+
+    pub fn is_named(&self, value: ValueId) -> bool {
+        !self.region[value].name.is_empty()
+    }
+
+    /// Names a value. [`finish`](Self::finish) numbers the others, and any whose name is taken.
+    pub fn name(&mut self, value: ValueId, name: &str) {
+        self.region.values[value.index()].name = name.into();
+    }
+
+    pub fn input(&mut self, name: &str, ty: TensorType) -> ValueId {
+        let value = self.declare(ty);
+        self.name(value, name);
+        self.region.inputs.push(value);
+        value
+    }
+
+    pub fn output(&mut self, value: ValueId) {
+        self.region.outputs.push(value);
+    }
+
+    /// A CONST or CONST_SHAPE. Equal constants are one value.
+    pub fn constant(&mut self, tensor: Tensor) -> ValueId {
+        if let Some(&value) = self.shared_constants.get(&tensor) {
+            return value;
+        }
+        let value = self.declare(tensor.ty().clone());
+        self.contents[value.index()] = Some(tensor.clone());
+        self.shared_constants.insert(tensor.clone(), value);
+        self.append(Op::Const(tensor), &[], vec![value]);
+        value
+    }
+
+    /// The variable `name`. Any operator can read it; [`assign`](Self::assign) writes it.
+    pub fn variable(&mut self, name: &str, ty: TensorType, initial: Option<Tensor>) -> ValueId {
+        let value = self.declare(ty);
+        self.name(value, name);
+        self.region.values[value.index()].variable = Some(Variable { name: name.into(), initial });
+        value
+    }
+
+    pub fn assign(&mut self, variable: ValueId, value: ValueId) -> Result<(), Faults> {
+        self.check(&Op::Identity, &[value], std::slice::from_ref(self.ty(variable)))?;
+        self.append(Op::Identity, &[value], vec![variable]);
+        Ok(())
+    }
+
+    /// Adds an operator whose operands decide the type of its one result.
+    pub fn push(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId, Faults> {
+        self.push_inferred(op, inputs, None)
+    }
+
+    /// Adds an operator whose result may have several element types, such as CAST or RESCALE.
+    pub fn push_as(&mut self, op: Op, inputs: &[ValueId], dtype: DType) -> Result<ValueId, Faults> {
+        self.push_inferred(op, inputs, Some(dtype))
+    }
+
+    /// Adds an operator with any number of results, whose types are given.
+    pub fn push_declared(
+        &mut self,
+        op: Op,
+        inputs: &[ValueId],
+        results: &[TensorType],
+    ) -> Result<Vec<ValueId>, Faults> {
+        self.check(&op, inputs, results)?;
+        let outputs: Vec<_> = results.iter().map(|ty| self.declare(ty.clone())).collect();
+        self.append(op, inputs, outputs.clone());
+        Ok(outputs)
+    }
+
+    /// The region, without the operators that neither an output nor a variable depends on.
+    pub fn finish(self) -> Region {
+        let mut region = self.region;
+        remove_dead_operators(&mut region);
+        make_names_unique(&mut region.values);
+        region
+    }
+
+    fn push_inferred(&mut self, op: Op, inputs: &[ValueId], dtype: Option<DType>) -> Result<ValueId, Faults> {
+        let ty = verify::infer(&op, &self.operands(inputs), dtype).map_err(|faults| place(faults, &op))?;
+        let output = self.declare(ty);
+        self.append(op, inputs, vec![output]);
+        Ok(output)
+    }
+
+    fn check(&self, op: &Op, inputs: &[ValueId], results: &[TensorType]) -> Result<(), Faults> {
+        verify::operator(op, &self.operands(inputs), results).map_err(|faults| place(faults, op))
+    }
+
+    fn operands(&self, inputs: &[ValueId]) -> Vec<Operand<'_>> {
+        inputs.iter().map(|&value| Operand { ty: self.ty(value), value: self.contents(value) }).collect()
+    }
+
+    fn declare(&mut self, ty: TensorType) -> ValueId {
+        self.region.values.push(Value { name: String::new(), ty, variable: None });
+        self.contents.push(None);
+        ValueId::new(self.region.values.len() - 1)
+    }
+
+    fn append(&mut self, op: Op, inputs: &[ValueId], outputs: Vec<ValueId>) {
+        // A constant is shared, so it belongs to no one place.
+        let location = self.location.clone().filter(|_| !matches!(op, Op::Const(_)));
+        self.region.operators.push(Operator { op, inputs: inputs.to_vec(), outputs, location });
+    }
+}
+
+fn place(faults: Faults, op: &Op) -> Faults {
+    Faults(faults.0.into_iter().map(|fault| Fault { place: op.name().into(), ..fault }).collect())
+}
+
+/// Also renumbers the values as a file lists them: tensors, then shapes.
+fn remove_dead_operators(region: &mut Region) {
+    let mut live = vec![false; region.values.len()];
+    region.inputs.iter().chain(&region.outputs).for_each(|value| live[value.index()] = true);
+    let mut operators = Vec::new();
+    for operator in std::mem::take(&mut region.operators).into_iter().rev() {
+        let has_effect = matches!(operator.op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. });
+        if has_effect || operator.outputs.iter().any(|&value| live[value.index()] || region[value].variable.is_some()) {
+            operator.inputs.iter().chain(&operator.outputs).for_each(|value| live[value.index()] = true);
+            operators.push(operator);
+        }
+    }
+    operators.reverse();
+
+    let mut kept: Vec<ValueId> = region.value_ids().filter(|value| live[value.index()]).collect();
+    kept.sort_by_key(|&value| region[value].ty.dtype == DType::Shape);
+    let mut renumbered = vec![ValueId::new(0); live.len()];
+    kept.iter().enumerate().for_each(|(new, old)| renumbered[old.index()] = ValueId::new(new));
+    region.values = kept.iter().map(|&value| region[value].clone()).collect();
+    let uses = operators.iter_mut().flat_map(|operator| operator.inputs.iter_mut().chain(&mut operator.outputs));
+    uses.chain(&mut region.inputs).chain(&mut region.outputs).for_each(|value| *value = renumbered[value.index()]);
+    region.operators = operators;
+}
+
+fn make_names_unique(values: &mut [Value]) {
+    let mut taken = HashSet::new();
+    let unnamed: Vec<&mut Value> =
+        values.iter_mut().filter(|value| value.name.is_empty() || !taken.insert(value.name.clone())).collect();
+    let mut fresh = (0..).map(|number| format!("t{number}")).filter(|name| !taken.contains(name));
+    for (value, name) in unnamed.into_iter().zip(&mut fresh) {
+        value.name = name;
+    }
+}

@@ -1,0 +1,9 @@
+//! The `.tosa` file format.
+
+mod attributes;
+mod data;
+mod read;
+mod write;
+
+pub use read::{Error, is_tosa, read};
+pub use write::write;

@@ -1,0 +1,113 @@
+use std::fmt;
+
+use serde::Serialize;
+use tensor::{DType, Tensor};
+
+use super::{Faults, rule, structure};
+use crate::{Graph, Op, Operator, Region};
+
+/// A set of size limits that an implementation promises to cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Level {
+    #[serde(rename = "8K")]
+    EightK,
+    #[serde(rename = "none")]
+    None,
+}
+
+struct Limits {
+    rank: i64,
+    kernel: i64,
+    stride: i64,
+    scale: i64,
+    log2_size: u32,
+    nesting: i64,
+    list_length: i64,
+}
+
+impl Level {
+    fn limits(self) -> Limits {
+        let any = i32::MAX.into();
+        match self {
+            Self::EightK => {
+                Limits { rank: 6, kernel: 8192, stride: 8192, scale: 256, log2_size: 31, nesting: 6, list_length: 64 }
+            }
+            Self::None => Limits {
+                rank: 32,
+                kernel: any,
+                stride: any,
+                scale: 2048,
+                log2_size: 63,
+                nesting: 256,
+                list_length: 256,
+            },
+        }
+    }
+
+    /// Checks the LEVEL_CHECK rules on a graph that passed [`Graph::verify`].
+    pub fn check(self, graph: &Graph) -> Result<(), Faults> {
+        let (limits, mut faults) = (self.limits(), Faults::default());
+        let (depth, limit) = (structure::nesting(graph).unwrap_or(0) as i64, limits.nesting);
+        let checks =
+            |faults: &mut Faults| rule!(faults, depth <= limit, LevelNesting, "nests {depth} deep, over {limit}");
+        faults.at(|| "the graph".into(), checks);
+        for region in &graph.regions {
+            for value in region.values.iter().filter(|value| value.ty.dtype != DType::Shape) {
+                let checks = |faults: &mut Faults| {
+                    let Limits { rank, log2_size, .. } = limits;
+                    let ty = &value.ty;
+                    let bytes = (ty.shape.count() as u128 * u128::from(ty.dtype.bits().max(8))).div_ceil(8);
+                    rule!(faults, ty.shape.rank() as i64 <= rank, LevelRank, "{ty} has a rank over {rank}");
+                    rule!(faults, bytes >> log2_size == 0, LevelSize, "{ty} takes 2^{log2_size} bytes or more");
+                };
+                faults.at(|| format!("tensor {:?}", value.name), checks);
+            }
+            let constants = region.constants();
+            for operator in &region.operators {
+                faults.at(|| region.describe(operator), |faults| limits.check(region, operator, &constants, faults));
+            }
+        }
+        faults.into_result()
+    }
+}
+
+impl Limits {
+    fn check(&self, region: &Region, operator: &Operator, constants: &[Option<&Tensor>], faults: &mut Faults) {
+        let largest = |values: &[i32]| values.iter().copied().max().map_or(0, i64::from);
+        let mut window = |reach: i64, pad: &[i32], stride: &[i32]| {
+            let (reach, stride) = (reach.max(largest(pad)), largest(stride));
+            rule!(faults, reach <= self.kernel, LevelKernel, "a kernel or padding of {reach} is over {}", self.kernel);
+            rule!(faults, stride <= self.stride, LevelStride, "stride {stride} is over {}", self.stride);
+        };
+        let shape = |operand: usize| &region[operator.inputs[operand]].ty.shape;
+        match &operator.op {
+            Op::AvgPool2d { pool, .. } | Op::MaxPool2d { pool, .. } => {
+                window(largest(&pool.kernel), &pool.pad, &pool.stride);
+            }
+            Op::Conv2d(c) | Op::Conv3d(c) | Op::TransposeConv2d(c) | Op::DepthwiseConv2d(c) => {
+                let kernel = &shape(1)[usize::from(!matches!(operator.op, Op::DepthwiseConv2d(_)))..];
+                let reach = c.dilation.iter().zip(kernel).map(|(&dilation, &taps)| i64::from(dilation) * taps as i64);
+                window(reach.max().unwrap_or(0), &c.pad, &c.stride);
+            }
+            Op::Fft2d { .. } | Op::Rfft2d { .. } => window(shape(0)[1].max(shape(0)[2]) as i64, &[], &[]),
+            Op::Resize(_) => {
+                for ratio in constants[operator.inputs[1].index()].map(Tensor::ints).unwrap_or_default().chunks(2) {
+                    let (n, d) = (ratio[0], ratio[1]);
+                    rule!(faults, n / d <= self.scale, LevelScale, "scale {n}/{d} is over {}", self.scale);
+                }
+            }
+            Op::Concat { .. } | Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. } => {
+                let inputs = operator.inputs.len() - usize::from(matches!(operator.op, Op::CondIf { .. }));
+                let (len, limit) = (inputs.max(operator.outputs.len()) as i64, self.list_length);
+                rule!(faults, len <= limit, LevelListLength, "a list of {len} tensors is longer than {limit}");
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::EightK { "8K" } else { "none" })
+    }
+}
