@@ -36,11 +36,13 @@ impl Error {
         Self::InFile { path: path.into(), error: Box::new(error.into()) }
     }
 
+    /// The error itself, without the file that it is about.
+    pub fn cause(&self) -> &Self {
+        if let Self::InFile { error, .. } = self { error.cause() } else { self }
+    }
+
     /// Whether the graph is valid, but its result on these inputs is not defined.
     pub fn is_unpredictable(&self) -> bool {
-        match self {
-            Self::InFile { error, .. } => error.is_unpredictable(),
-            error => matches!(error, Self::Run(RunError::Unpredictable { .. })),
-        }
+        matches!(self.cause(), Self::Run(RunError::Unpredictable { .. }))
     }
 }

@@ -4,7 +4,8 @@
 //! use tosakit::{CheckOptions, Engine, Model, Options};
 //!
 //! let model = Model::open("examples/tiny_int8.tflite", &Default::default())?;
-//! let tosa_file: Vec<u8> = tosakit::tosa::flatbuffer::write(&model.lower()?);
+//! let graph = model.lower()?;
+//! let tosa_file: Vec<u8> = tosakit::tosa::flatbuffer::write(&graph);
 //!
 //! let mut runner = model.load(Engine::Interpreter, &Options::default())?;
 //! let inputs = model.seeded_inputs(1);

@@ -89,7 +89,7 @@ impl Executable {
 
     /// Working memory for one caller, with every variable at its initial value.
     pub fn session(&self) -> Session {
-        let mut session = Session { executable: self.clone(), workspace: None, state: Vec::new(), outputs: Vec::new() };
+        let mut session = Session { executable: self.clone(), workspace: None, state: Vec::new(), referred: None };
         session.reset();
         session
     }
@@ -101,8 +101,8 @@ pub struct Session {
     workspace: Option<Workspace>,
     /// By variable.
     state: Vec<Option<Tensor>>,
-    /// Of the last run, if it was the reference's.
-    outputs: Vec<Tensor>,
+    /// The outputs of the last run, if it was the reference's.
+    referred: Option<Vec<Tensor>>,
 }
 
 impl Session {
@@ -118,6 +118,7 @@ impl Session {
         }
         interface.inputs.iter().zip(inputs).try_for_each(|(port, input)| port.check(input))?;
 
+        self.referred = None;
         let (plan, reference) = match engine {
             Engine::Reference(machine) => (None, Some(machine)),
             Engine::Native(plan) => (Some(plan), None),
@@ -145,8 +146,13 @@ impl Session {
             }
         }
         let machine = reference.expect("a native graph's variables all have initial values");
-        self.outputs = machine.run(inputs, &mut self.state)?;
-        Ok(&self.outputs)
+        Ok(self.referred.insert(machine.run(inputs, &mut self.state)?))
+    }
+
+    /// Whether the outputs of the last run came from the reference. After a plan, that means a kernel could not vouch
+    /// for its result, and the run was slow.
+    pub fn used_reference(&self) -> bool {
+        self.referred.is_some()
     }
 
     /// The value of a variable, unless it has none yet.

@@ -144,6 +144,20 @@ pub fn one_over_one_plus(x: i32) -> i32 {
     shift_left(twice, 1)
 }
 
+/// `scale * dividend / divisor` as LiteRT's quantized DIV computes it, unless the divisor is 0.
+///
+/// For small quotients LiteRT shifts an int32 by 32 bits or more, which C++ leaves undefined. This gives what
+/// such a shift means: zero.
+pub fn divide(dividend: i16, divisor: i16, scale: Scale) -> Option<i32> {
+    let (dividend, divisor) = (i32::from(dividend) * i32::from(divisor.signum()), i32::from(divisor).abs());
+    let whole_bits = divisor.checked_ilog2()?;
+    let reciprocal = one_over_one_plus((divisor << (31 - whole_bits)) & i32::MAX);
+    let headroom = (dividend ^ (dividend >> 31)).leading_zeros() - 1;
+    let quotient = multiply(multiply(dividend << headroom, reciprocal), scale.multiplier);
+    let shift = (whole_bits + headroom) as i32 + scale.shift - 31;
+    Some(if shift >= 0 { shift_right(quotient, shift as u32) } else { shift_left(quotient, shift.unsigned_abs()) })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -176,6 +190,15 @@ mod tests {
                 let expected = (f64::from(sum) / f64::from(count)).round() as i64;
                 assert_eq!(Scale::reciprocal(count as u32).apply(sum, Rounding::Single), expected);
             }
+        }
+    }
+
+    #[test]
+    fn quotients_are_rounded_to_nearest() {
+        let scale = Scale::nearest(3.7);
+        assert_eq!(divide(1, 0, scale), None);
+        for (a, b) in (-255..=255).flat_map(|a| [-255, -31, -1, 1, 2, 131].map(|b| (a, b))) {
+            assert!((f64::from(divide(a, b, scale).unwrap()) - 3.7 * f64::from(a) / f64::from(b)).abs() <= 0.5001);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
+use npyz::{Endianness, NpyHeader, Order};
 
 use crate::{DType, DataError, Shape, Tensor, TensorType};
 
@@ -62,13 +62,17 @@ pub fn read(mut file: &[u8], expected: &TensorType) -> Result<Tensor, Error> {
     })
 }
 
+/// The header is spelled exactly as NumPy spells it, since Arm's tools parse no other spelling.
 pub fn write(tensor: &Tensor, mut file: impl Write) -> io::Result<()> {
+    const PREFIX: &[u8] = b"\x93NUMPY\x01\x00";
     let (kind, size) = (kind(tensor.dtype()), tensor.dtype().size());
     let byte_order = if size == 1 && kind != 'V' { '|' } else { '<' };
-    let dtype = format!("{byte_order}{kind}{size}").parse().expect("a valid type string");
-    let shape: Vec<u64> = tensor.shape().iter().map(|&extent| extent as u64).collect();
-    let options = npyz::WriteOptions::new_header_only().dtype(npyz::DType::Plain(dtype));
-    options.shape(&shape).writer(&mut file).write_header_only()?;
+    let extents: Vec<String> = tensor.shape().iter().map(usize::to_string).collect();
+    let shape = if let [extent] = &extents[..] { format!("{extent},") } else { extents.join(", ") };
+    let header = format!("{{'descr': '{byte_order}{kind}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
+    let len = (PREFIX.len() + 2 + header.len() + 1).next_multiple_of(64) - PREFIX.len() - 2;
+    let header = format!("{header:width$}\n", width = len - 1);
+    file.write_all(&[PREFIX, &(len as u16).to_le_bytes(), header.as_bytes()].concat())?;
     file.write_all(tensor.bytes())
 }
 
@@ -90,6 +94,14 @@ mod tests {
                 assert_eq!(read(&bytes, tensor.ty()).unwrap(), tensor);
             }
         }
+    }
+
+    #[test]
+    fn the_header_is_numpys() {
+        let mut bytes = Vec::new();
+        write(&Tensor::new([2, 1], &[1i8, 2]), &mut bytes).unwrap();
+        let header = "{'descr': '|i1', 'fortran_order': False, 'shape': (2, 1), }";
+        assert_eq!(bytes, file(&format!("{header:117}\n"), &[1, 2]));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use tensor::fixed_point::{self, Rounding};
+use tensor::fixed_point::{self, Rounding, Scale};
 
 use super::float;
 use crate::simd::{self, Lanes};
@@ -47,6 +47,8 @@ pub enum LaneOp {
     Rescale(Rounding),
     /// `a` times the f64 whose halves are `b` (upper) and `c`, with halves away from zero, saturating.
     RescaleByF64,
+    /// [`fixed_point::divide`] of the int16s `a` and `b`. Requires that `b` is not 0.
+    ScaledDiv(Scale),
     /// [`fixed_point::one_over_one_plus`]
     OneOverOnePlus,
     /// The entry for the int8 `a`, where -128 comes first.
@@ -93,7 +95,8 @@ impl LaneOp {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
             Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
             Table(_) | Exp | RescaleByF64 => 12,
-            Div | OneOverOnePlus | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | Pow | StrictPow => 60,
+            Div | ScaledDiv(_) | OneOverOnePlus | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | Pow
+            | StrictPow => 60,
             _ => 1,
         }
     }
@@ -201,6 +204,7 @@ impl LaneOp {
                 let factor = f64::from_bits(u64::from(b as u32) << 32 | u64::from(c as u32));
                 Some((f64::from(a) * factor).round() as i32)
             }),
+            Self::ScaledDiv(scale) => scalars!(|a, b, _| fixed_point::divide(a as i16, b as i16, *scale)),
             Self::OneOverOnePlus => scalars!(|a, _, _| Some(fixed_point::one_over_one_plus(a.max(0)))),
             Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),
             Self::InterpolatedTable(table) => scalars!(|a, _, _| {

@@ -1,6 +1,6 @@
-use layer_graph::{Affine, BinaryOperation, Reason};
-use tensor::DType;
-use tensor::fixed_point::{Rounding, Scale};
+use layer_graph::{Affine, BinaryOperation, Reason, ensure};
+use tensor::fixed_point::{self, Rounding, Scale};
+use tensor::{DType, Tensor, TensorType};
 use tosa_ir::{Binary, Unary, ValueId};
 
 use super::Mapping;
@@ -32,8 +32,44 @@ impl Mapping<'_> {
                 let product = self.emit.mul(a, b)?;
                 self.requantize(product, f64::from(first.scale) * f64::from(second.scale))
             }
+            (DType::I8, Div) => self.quantized_division(),
+            // LiteRT has no quantized power. Arm NN computes it on real values.
+            (DType::I8, Power) => {
+                let (base, exponent, output) = (self.affine(0)?, self.affine(1)?, self.output_affine()?);
+                let row = self.emit.centre(b, -128)?;
+                self.tabulate_pairs(row, 256, |a, row| {
+                    output.quantize(libm::powf(base.dequantize(a), exponent.dequantize(row - 128)))
+                })
+            }
             _ => self.unsupported(),
         }
+    }
+
+    /// The rows start after the zero divisor and wrap around, so that dividing by zero is an index out of range.
+    fn quantized_division(&mut self) -> Lowered {
+        let (dividend, divisor, output) = (self.affine(0)?, self.affine(1)?, self.output_affine()?);
+        let scale = Scale::nearest(f64::from(dividend.scale) / (f64::from(divisor.scale) * f64::from(output.scale)));
+        ensure!(scale.is_valid(), "its scales need a factor of 2^29 or more");
+        let centred = self.emit.centre(self.inputs[1], divisor.zero_point)?;
+        let lowered = self.emit.sub(centred, 1)?;
+        let row = self.emit.binary(Binary::BitwiseAnd, lowered, 255)?;
+        self.tabulate_pairs(row, 255, |a, row| {
+            let b = (row + 1 + i64::from(divisor.zero_point)) as i8;
+            let quotient = fixed_point::divide(
+                a as i16 - dividend.zero_point as i16,
+                i16::from(b) - divisor.zero_point as i16,
+                scale,
+            );
+            i64::from(quotient.expect("no row is the zero divisor's")) + i64::from(output.zero_point)
+        })
+    }
+
+    /// A function of input 0's code and an int32 `row` below `rows`, as one table. Its results are saturated.
+    fn tabulate_pairs(&mut self, row: ValueId, rows: usize, function: impl Fn(i64, i64) -> i64) -> Lowered {
+        let entries = (0..rows as i64 * 256).map(|index| DType::I8.saturate(function(index % 256 - 128, index / 256)));
+        let (column, start) = (self.emit.centre(self.inputs[0], -128)?, self.emit.mul(row, 256)?);
+        let index = self.emit.add(start, column)?;
+        self.emit.look_up(Tensor::from_ints(TensorType::new(DType::I8, [rows * 256]), entries), index)
     }
 
     /// Add, Sub or SqDiff of numbers that are on one scale.

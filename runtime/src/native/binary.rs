@@ -43,6 +43,22 @@ impl Workload<'_> {
                 let product = self.draft.ints(LaneOp::WrappingMul, &[a, b]);
                 return self.requantize(product, a_scale * b_scale);
             }
+            (DType::I8, Div) => {
+                let ((a, a_scale), (b, b_scale)) = (self.centred(0)?, self.centred(1)?);
+                let scale = multiplier(a_scale / (b_scale * self.output_scale()?))?;
+                let quotient = self.draft.ints(LaneOp::ScaledDiv(scale), &[a, b]);
+                let bounded = self.draft.saturate(quotient, DType::I16);
+                return self.encode(bounded);
+            }
+            // LiteRT has no quantized power. Arm NN computes it on real values.
+            (DType::I8, Power) => {
+                let reals = [self.real(0)?, self.real(1)?];
+                let power = self.draft.floats(LaneOp::Pow, &reals);
+                let (is_number, zero) =
+                    (self.draft.map(LaneOp::FloatEqual, &[power; 2], DType::Bool), self.draft.float(0.0));
+                let number = self.draft.floats(LaneOp::Select, &[is_number, power, zero]);
+                return self.quantize_floats(number);
+            }
             _ => return self.unsupported(),
         };
         Ok(self.draft.map(op, &operands, dtype))

@@ -12,7 +12,7 @@ impl Workload<'_> {
         match self.dtype() {
             DType::F32 => Ok(self.draft.floats(LaneOp::Floor, &self.inputs)),
             DType::I8 => {
-                let real = self.dequantize()?;
+                let real = self.real(0)?;
                 let floor = self.draft.floats(LaneOp::Floor, &[real]);
                 self.quantize_floats(floor)
             }
@@ -35,7 +35,12 @@ impl Workload<'_> {
         if !matches!(self.dtype(), DType::I8 | DType::I16) {
             return self.unsupported();
         }
-        let (node, scale) = self.centred(0)?;
+        self.real(0)
+    }
+
+    /// The real values of a quantized input.
+    pub fn real(&mut self, input: usize) -> Built {
+        let (node, scale) = self.centred(input)?;
         let steps = self.draft.floats(LaneOp::ToFloat, &[node]);
         Ok(self.draft.with_floats(LaneOp::FloatMul, steps, &[scale as f32]))
     }

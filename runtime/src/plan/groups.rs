@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kernels::{Kernel, Lane, Program, View};
+use kernels::{Kernel, Lane, LaneOp, Program, View};
 use tensor::DType;
 
 use super::draft::Operation;
@@ -12,14 +12,16 @@ use super::{Draft, NodeId};
 /// ends a group of its own, and is stored.
 pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
     let readers = draft.readers(outputs);
+    let is_stored = byte_results(draft, &readers);
     let mut roots: Vec<Option<NodeId>> = vec![None; draft.nodes.len()];
     let mut groups: Vec<Vec<NodeId>> = vec![Vec::new(); draft.nodes.len()];
     for (index, node) in draft.nodes.iter().enumerate().rev() {
         if matches!(node.operation, Operation::Map(_)) {
             let mut reader_roots = readers[index].iter().map(|reader| roots[reader.as_ref()?.0]);
             let shared = reader_roots.next().flatten().filter(|&root| reader_roots.all(|other| other == Some(root)));
-            let root =
-                shared.filter(|&root| draft.ty(root).shape.count() == node.ty.shape.count()).unwrap_or(NodeId(index));
+            let root = shared
+                .filter(|&root| !is_stored[index] && draft.ty(root).shape.count() == node.ty.shape.count())
+                .unwrap_or(NodeId(index));
             roots[index] = Some(root);
             groups[root.0].push(NodeId(index));
         }
@@ -33,6 +35,36 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
         }
         (draft.nodes[root].operation, draft.nodes[root].inputs) = (Operation::Kernel(kernel), inputs);
     }
+}
+
+/// Marks each node where several tensors have come down to one int8 tensor, after any clamps. Storing it is cheap, and
+/// leaves the groups on both sides simple enough for the kernels' forms from bytes to bytes.
+fn byte_results(draft: &Draft, readers: &[Vec<Option<NodeId>>]) -> Vec<bool> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Sources {
+        None,
+        One(usize),
+        Several,
+    }
+    let join = |a, b| match (a, b) {
+        (Sources::None, only) | (only, Sources::None) => only,
+        _ if a == b => a,
+        _ => Sources::Several,
+    };
+    let is_clamp = |reader: &Option<NodeId>| {
+        reader.is_some_and(|reader| matches!(draft.nodes[reader.0].operation, Operation::Map(Some(LaneOp::Clamp))))
+    };
+    let (mut sources, mut marks) = (Vec::new(), Vec::new());
+    for (index, node) in draft.nodes.iter().enumerate() {
+        let own = match node.operation {
+            Operation::Constant(_) => Sources::None,
+            Operation::Map(_) => node.inputs.iter().map(|input| sources[input.0]).fold(Sources::None, join),
+            _ => Sources::One(index),
+        };
+        marks.push(own == Sources::Several && node.ty.dtype == DType::I8 && !readers[index].iter().all(is_clamp));
+        sources.push(if marks[index] { Sources::One(index) } else { own });
+    }
+    marks
 }
 
 /// The kernel that computes the last of `members`, and its inputs.

@@ -23,9 +23,11 @@ use tensor::{Tensor, TensorType};
 
 use crate::RunError;
 
+type Function = dyn Fn(&[Tensor]) -> Result<Vec<Tensor>, RunError> + Send + Sync;
+
 /// A computation on whole tensors, for what no kernel does.
 pub(crate) enum Routine {
-    Function(Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>, RunError> + Send + Sync>),
+    Function(Box<Function>),
     /// Runs the first plan if operand 0 is true and else the second, on the remaining operands.
     Branch([Arc<Plan>; 2]),
     /// Runs `body` on its own results while result 0 of `condition` is true. Any further results of `condition`

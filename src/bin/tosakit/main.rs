@@ -22,6 +22,10 @@ enum Command {
     Check(commands::Check),
     /// Time whole inferences
     Bench(commands::Bench),
+    /// List what is wrong with a TOSA graph, or what it needs of an implementation
+    Validate(commands::Validate),
+    /// Stand in for Arm's tosa_reference_model
+    Refmodel(Box<commands::Refmodel>),
 }
 
 const AFTER_HELP: &str = "\
@@ -53,6 +57,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::Validate(command) => command.execute(),
+        Command::Refmodel(command) => command.execute(),
     };
     let status = outcome.and_then(print).unwrap_or_else(|error| {
         // If standard error is closed too, the status still tells.

@@ -19,8 +19,9 @@ pub enum Error {
     Version(String),
     #[error("the graph uses operators that TOSA 1.0 does not have: {0}")]
     LaterOperators(String),
-    #[error("invalid TOSA graph:\n{0}")]
-    Invalid(#[from] Faults),
+    /// `graph` is what could be read. It is good for finding further faults, and for nothing else.
+    #[error("invalid TOSA graph:\n{faults}")]
+    Invalid { faults: Faults, graph: Box<Graph> },
 }
 
 /// Whether a file says that it is a TOSA flatbuffer.
@@ -56,8 +57,10 @@ pub fn read(file: &[u8]) -> Result<Graph, Error> {
     };
     let graph = Graph { regions: blocks.iter().map(read_block).collect() };
     faults.0.extend(graph.verify().err().into_iter().flat_map(|more| more.0));
-    faults.into_result()?;
-    Ok(graph)
+    match faults.into_result() {
+        Ok(()) => Ok(graph),
+        Err(faults) => Err(Error::Invalid { faults, graph: Box::new(graph) }),
+    }
 }
 
 fn check_version(version: fb::Version) -> Result<(), Error> {

@@ -44,8 +44,11 @@ impl Level {
         }
     }
 
-    /// Checks the LEVEL_CHECK rules on a graph that passed [`Graph::verify`].
+    /// Checks the LEVEL_CHECK rules. What is too broken to be measured is left to [`Graph::verify`].
     pub fn check(self, graph: &Graph) -> Result<(), Faults> {
+        if structure::references(graph, &mut Faults::default()).is_none() {
+            return Ok(());
+        }
         let (limits, mut faults) = (self.limits(), Faults::default());
         let (depth, limit) = (structure::nesting(graph).unwrap_or(0) as i64, limits.nesting);
         let checks =
@@ -79,25 +82,28 @@ impl Limits {
             rule!(faults, reach <= self.kernel, LevelKernel, "a kernel or padding of {reach} is over {}", self.kernel);
             rule!(faults, stride <= self.stride, LevelStride, "stride {stride} is over {}", self.stride);
         };
-        let shape = |operand: usize| &region[operator.inputs[operand]].ty.shape;
+        // The extents of an operand from an axis on.
+        let extents = |operand: usize, axis: usize| {
+            operator.inputs.get(operand).into_iter().flat_map(move |&value| region[value].ty.shape.iter().skip(axis))
+        };
         match &operator.op {
             Op::AvgPool2d { pool, .. } | Op::MaxPool2d { pool, .. } => {
                 window(largest(&pool.kernel), &pool.pad, &pool.stride);
             }
             Op::Conv2d(c) | Op::Conv3d(c) | Op::TransposeConv2d(c) | Op::DepthwiseConv2d(c) => {
-                let kernel = &shape(1)[usize::from(!matches!(operator.op, Op::DepthwiseConv2d(_)))..];
+                let kernel = extents(1, usize::from(!matches!(operator.op, Op::DepthwiseConv2d(_))));
                 let reach = c.dilation.iter().zip(kernel).map(|(&dilation, &taps)| i64::from(dilation) * taps as i64);
                 window(reach.max().unwrap_or(0), &c.pad, &c.stride);
             }
-            Op::Fft2d { .. } | Op::Rfft2d { .. } => window(shape(0)[1].max(shape(0)[2]) as i64, &[], &[]),
+            Op::Fft2d { .. } | Op::Rfft2d { .. } => window(extents(0, 1).max().map_or(0, |&n| n as i64), &[], &[]),
             Op::Resize(_) => {
-                for ratio in constants[operator.inputs[1].index()].map(Tensor::ints).unwrap_or_default().chunks(2) {
-                    let (n, d) = (ratio[0], ratio[1]);
-                    rule!(faults, n / d <= self.scale, LevelScale, "scale {n}/{d} is over {}", self.scale);
+                let scale = operator.inputs.get(1).and_then(|value| constants[value.index()]);
+                for [n, d] in scale.map(Tensor::ints).unwrap_or_default().as_chunks().0 {
+                    rule!(faults, n / d.max(&1) <= self.scale, LevelScale, "scale {n}/{d} is over {}", self.scale);
                 }
             }
             Op::Concat { .. } | Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. } => {
-                let inputs = operator.inputs.len() - usize::from(matches!(operator.op, Op::CondIf { .. }));
+                let inputs = operator.inputs.len().saturating_sub(matches!(operator.op, Op::CondIf { .. }).into());
                 let (len, limit) = (inputs.max(operator.outputs.len()) as i64, self.list_length);
                 rule!(faults, len <= limit, LevelListLength, "a list of {len} tensors is longer than {limit}");
             }

@@ -22,7 +22,7 @@ pub(super) fn graph(graph: &Graph, faults: &mut Faults) {
 }
 
 /// What must hold before anything can be looked up by id or walked.
-fn references(graph: &Graph, faults: &mut Faults) -> Option<()> {
+pub(super) fn references(graph: &Graph, faults: &mut Faults) -> Option<()> {
     rule!(faults, !graph.regions.is_empty(), UnknownName, "there is no region")?;
     let mut names = HashSet::new();
     for region in &graph.regions {

@@ -1,12 +1,16 @@
 mod bench;
 mod check;
 mod lower;
+mod refmodel;
 mod run;
+mod validate;
 
 pub use bench::Bench;
 pub use check::Check;
 pub use lower::Lower;
+pub use refmodel::Refmodel;
 pub use run::Run;
+pub use validate::Validate;
 
 /// A report for machines.
 fn json(report: &impl serde::Serialize) -> String {

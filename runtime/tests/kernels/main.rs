@@ -1,0 +1,107 @@
+//! Holds every kernel, on every instruction set of this CPU, against the reference, on seeded random operands.
+
+mod elementwise;
+mod movement;
+mod products;
+mod reductions;
+#[path = "../support/mod.rs"]
+mod support;
+
+use fastrand::Rng;
+use runtime::{Options, reference};
+use support::Case;
+use tensor::{DType, Shape, Tensor, TensorType};
+use tosa_ir::{NanMode, ValueId};
+
+/// Builds a graph from each of `seeds` seeds, and compares the interpreter with the reference on it. `build` returns
+/// the graph's output and a kernel that the plan must contain.
+fn property(seeds: u64, build: impl Fn(&mut Rng, &mut Case) -> (ValueId, &'static str)) {
+    for seed in 0..seeds {
+        let mut case = Case::new();
+        let (output, kernel) = build(&mut Rng::with_seed(seed), &mut case);
+        let (graph, inputs) = case.finish(&[output]);
+        let mut options = Options::default();
+        options.threads = (1 + 2 * usize::from(seed % 8 == 7)).try_into().unwrap();
+        let expected = reference::load(graph.clone(), &options).unwrap().session().run(&inputs).unwrap()[0].clone();
+        for executable in support::interpreters(&graph, &options) {
+            let context = format!("seed {seed} on {} with {:?}:\n{graph}", executable.isa(), executable.kernels());
+            assert!(
+                executable.kernels().contains(&kernel) && !executable.kernels().contains(&"reference"),
+                "{context}"
+            );
+            let mut session = executable.session();
+            // The second run starts from what the first left in the arena and the scratch memory.
+            for _ in 0..2 {
+                assert_close(&session.run(&inputs).unwrap()[0], &expected, &context);
+                assert!(!session.used_reference(), "{context}");
+            }
+        }
+    }
+}
+
+fn assert_close(found: &Tensor, expected: &Tensor, context: &str) {
+    assert_eq!(found.ty(), expected.ty(), "{context}");
+    for (at, (found, wanted)) in found.floats().into_iter().zip(expected.floats()).enumerate() {
+        let slack = if expected.dtype().is_float() && wanted.is_finite() { 1e-5 * wanted.abs().max(1.0) } else { 0.0 };
+        let agree = found == wanted || (found - wanted).abs() <= slack || (found.is_nan() && wanted.is_nan());
+        assert!(agree, "element {at} is {found}, not {wanted}; {context}");
+    }
+}
+
+/// Floats from -1 to 1, or integers of which a quarter are the extremes of their type.
+fn random(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>) -> Tensor {
+    let ty = TensorType::new(dtype, shape);
+    let count = ty.shape.count();
+    if dtype.is_float() {
+        return Tensor::from_floats(ty, (0..count).map(|_| 2.0 * rng.f64() - 1.0));
+    }
+    let value = |_| match rng.u8(..8) {
+        0 => dtype.lowest(),
+        1 => dtype.highest(),
+        _ => rng.i64(dtype.range()),
+    };
+    Tensor::from_ints(ty, (0..count).map(value))
+}
+
+fn random_in(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>, range: std::ops::RangeInclusive<i64>) -> Tensor {
+    let ty = TensorType::new(dtype, shape);
+    Tensor::from_ints(ty.clone(), (0..ty.shape.count()).map(|_| rng.i64(range.clone())))
+}
+
+/// Like [`random`], with infinities, NaNs, zeros and halves among the floats.
+fn special(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>) -> Tensor {
+    let tensor = random(rng, dtype, shape);
+    let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 0.5, -1.5, 2.5, 1e30, -1e30];
+    let value = |value: f64| specials.get(rng.usize(..40)).copied().unwrap_or(20.0 * value);
+    if dtype.is_float() {
+        Tensor::from_floats(tensor.ty().clone(), tensor.floats().into_iter().map(value))
+    } else {
+        tensor
+    }
+}
+
+/// An extent that leaves any remainder of a vector.
+fn extent(rng: &mut Rng) -> usize {
+    let most = pick(rng, [4, 20, 70, 140]);
+    rng.usize(1..=most)
+}
+
+/// Small extents, and one that is an [`extent`].
+fn shape(rng: &mut Rng) -> Shape {
+    let shape: Shape = (0..rng.usize(1..=4)).map(|_| rng.usize(1..=4)).collect();
+    shape.with(rng.usize(..shape.rank()), extent(rng))
+}
+
+fn pick<T: Clone, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)].clone()
+}
+
+fn nan_mode(rng: &mut Rng) -> NanMode {
+    pick(rng, [NanMode::Propagate, NanMode::Ignore])
+}
+
+/// Free for int8, and 0 for any other type.
+fn zero_point(rng: &mut Rng, dtype: DType) -> i64 {
+    let any = rng.i64(-128..128);
+    if dtype == DType::I8 { pick(rng, [0, -128, 127, any, any]) } else { 0 }
+}

@@ -1,0 +1,73 @@
+//! Operators that move elements.
+
+use tensor::DType::{F16, I8, I32};
+use tosa_ir::Op;
+
+use super::*;
+
+/// Every extent is at least 2, so that no move is trivial.
+fn operand(rng: &mut Rng, case: &mut Case) -> (ValueId, Shape, DType) {
+    let (shape, dtype): (Shape, _) = (shape(rng).iter().map(|extent| extent + 1).collect(), pick(rng, [I8, F16, I32]));
+    (case.input(random(rng, dtype, &shape)), shape, dtype)
+}
+
+#[test]
+fn views() {
+    property(160, |rng, case| {
+        let (x, shape, _) = operand(rng, case);
+        let result = match rng.u8(..4) {
+            0 if shape.rank() > 1 => {
+                let mut perms: Vec<i32> = (0..shape.rank() as i32).collect();
+                while perms.is_sorted() {
+                    rng.shuffle(&mut perms);
+                }
+                case.op(Op::Transpose { perms }, &[x])
+            }
+            1 => {
+                let size: Vec<i64> = shape.iter().map(|&extent| rng.i64(1..extent as i64)).collect();
+                let start =
+                    case.extents(shape.iter().zip(&size).map(|(&extent, size)| rng.i64(0..=extent as i64 - size)));
+                let size = case.extents(size);
+                case.op(Op::Slice, &[x, start, size])
+            }
+            2 => {
+                let multiples = case.extents((0..shape.rank()).map(|axis| rng.i64(1..=2) + i64::from(axis == 0)));
+                case.op(Op::Tile, &[x, multiples])
+            }
+            _ => case.op(Op::Reverse { axis: rng.i32(0..shape.rank() as i32) }, &[x]),
+        };
+        (result, "rearrange")
+    });
+}
+
+#[test]
+fn padding() {
+    property(60, |rng, case| {
+        let (shape, dtype) = (shape(rng), pick(rng, [I8, F16, I32]));
+        let padding = case.extents((0..2 * shape.rank()).map(|_| rng.i64(0..3)));
+        let operands = [case.input(random(rng, dtype, shape)), padding, case.scalar(dtype, -7)];
+        (case.op(Op::Pad, &operands), "pad")
+    });
+}
+
+#[test]
+fn concatenation() {
+    property(40, |rng, case| {
+        let (x, shape, dtype) = operand(rng, case);
+        let axis = rng.usize(..shape.rank());
+        let other = shape.with(axis, rng.usize(1..9));
+        let y = case.input(random(rng, dtype, other));
+        (case.op(Op::Concat { axis: axis as i32 }, &[x, y, x]), "concat")
+    });
+}
+
+#[test]
+fn gathering() {
+    property(40, |rng, case| {
+        let ([batches, rows, channels], picks) = ([(); 3].map(|()| rng.usize(1..=4)), extent(rng));
+        let dtype = pick(rng, [I8, F16, I32]);
+        let values = case.input(random(rng, dtype, [batches, rows, channels]));
+        let indices = case.input(random_in(rng, I32, [batches, picks], 0..=rows as i64 - 1));
+        (case.op(Op::Gather, &[values, indices]), "gather")
+    });
+}

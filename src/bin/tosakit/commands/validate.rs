@@ -1,0 +1,81 @@
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use tosakit::Error;
+use tosakit::tosa::verify::{Level, Requirements};
+use tosakit::tosa::{Fault, Faults, flatbuffer};
+
+use super::{count, json};
+use crate::arguments::Source;
+use crate::{Outcome, Status};
+
+#[derive(Args)]
+pub struct Validate {
+    #[command(flatten)]
+    source: Source,
+    /// The level whose limits the graph must keep
+    #[arg(long, default_value = "8k", ignore_case = true)]
+    level: LevelName,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LevelName {
+    #[value(name = "8k", alias = "eightk")]
+    EightK,
+    None,
+}
+
+impl From<LevelName> for Level {
+    fn from(name: LevelName) -> Self {
+        match name {
+            LevelName::EightK => Self::EightK,
+            LevelName::None => Self::None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    valid: bool,
+    faults: Vec<Fault>,
+    /// Of a valid graph.
+    #[serde(flatten)]
+    requirements: Option<Requirements>,
+}
+
+impl Validate {
+    pub fn execute(self) -> Result<Outcome, Error> {
+        let level = Level::from(self.level);
+        let verdict = match self.source.open().and_then(|model| model.lower().map_err(|error| self.source.blame(error)))
+        {
+            Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
+            Err(error) => match error.cause() {
+                Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph }) => {
+                    let over_limits = level.check(graph).err().unwrap_or_default();
+                    Err(Faults([faults.clone(), over_limits.0].concat()))
+                }
+                _ => return Err(error),
+            },
+        };
+        let report = Report {
+            valid: verdict.is_ok(),
+            faults: verdict.clone().err().unwrap_or_default().0,
+            requirements: verdict.ok(),
+        };
+        let status = if report.valid { Status::Fine } else { Status::BadInput };
+        Ok(Outcome { report: if self.json { json(&report) } else { text(&report) }, status })
+    }
+}
+
+fn text(report: &Report) -> String {
+    let Some(Requirements { profiles, extensions, level }) = &report.requirements else {
+        let faults: String = report.faults.iter().map(|fault| format!("  {fault}\n")).collect();
+        return format!("invalid: {}\n{faults}", count(report.faults.len(), "fault"));
+    };
+    let list = |names: Vec<String>, empty: &str| if names.is_empty() { empty.into() } else { names.join(", ") };
+    let profiles = list(profiles.iter().map(ToString::to_string).collect(), "either");
+    let extensions = list(extensions.iter().map(ToString::to_string).collect(), "none");
+    format!("valid TOSA 1.0\nprofiles: {profiles}\nextensions: {extensions}\nlevel: {level}\n")
+}

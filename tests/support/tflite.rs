@@ -1,0 +1,135 @@
+//! Writes `.tflite` files.
+
+use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
+use schemas::tflite::{self as fb, Builtin};
+use tosakit::{DType, Tensor};
+
+/// Scales, the zero point, and the axis of the scales.
+pub type Quantization<'a> = (&'a [f32], i64, i32);
+pub type Options = (fb::Options, WIPOffset<UnionWIPOffset>);
+
+#[derive(Default)]
+pub struct Writer {
+    pub builder: FlatBufferBuilder<'static>,
+    tensors: Vec<WIPOffset<fb::Tensor<'static>>>,
+    buffers: Vec<WIPOffset<fb::Buffer<'static>>>,
+    codes: Vec<WIPOffset<fb::OperatorCode<'static>>>,
+    operators: Vec<WIPOffset<fb::Operator<'static>>>,
+}
+
+/// `options!(writer, Member, Table, TableArgs { field: value })`
+#[macro_export]
+macro_rules! options {
+    ($writer:expr, $member:ident, $table:ident, $args:ident { $($field:ident: $value:expr),* }) => {{
+        use schemas::tflite as fb;
+        #[allow(clippy::needless_update)]
+        let args = fb::$args { $($field: $value,)* ..Default::default() };
+        Some((fb::Options::$member, fb::$table::create(&mut $writer.builder, &args).as_union_value()))
+    }};
+}
+
+impl Writer {
+    /// An extent of -1 is open.
+    pub fn tensor(&mut self, name: &str, dtype: DType, shape: &[i32], quantization: Option<Quantization>) -> i32 {
+        self.declare(name, dtype, shape, quantization, 0)
+    }
+
+    pub fn constant(&mut self, name: &str, tensor: &Tensor, quantization: Option<Quantization>) -> i32 {
+        let data = Some(self.builder.create_vector(tensor.bytes()));
+        self.buffers.push(fb::Buffer::create(&mut self.builder, &fb::BufferArgs { data, ..Default::default() }));
+        let shape: Vec<i32> = tensor.shape().iter().map(|&extent| extent as i32).collect();
+        self.declare(name, tensor.dtype(), &shape, quantization, self.buffers.len() as u32)
+    }
+
+    pub fn operator(&mut self, builtin: Builtin, inputs: &[i32], output: i32, options: Option<Options>) -> i32 {
+        self.operator_with_code(builtin, None, inputs, output, options)
+    }
+
+    pub fn custom(&mut self, code: &str, inputs: &[i32], output: i32) -> i32 {
+        self.operator_with_code(Builtin::CUSTOM, Some(code), inputs, output, None)
+    }
+
+    pub fn finish(mut self, inputs: &[i32], outputs: &[i32]) -> Vec<u8> {
+        let b = &mut self.builder;
+        self.buffers.insert(0, fb::Buffer::create(b, &Default::default()));
+        let args = fb::SubgraphArgs {
+            tensors: Some(b.create_vector(&self.tensors)),
+            inputs: Some(b.create_vector(inputs)),
+            outputs: Some(b.create_vector(outputs)),
+            operators: Some(b.create_vector(&self.operators)),
+            name: None,
+        };
+        let subgraph = fb::Subgraph::create(b, &args);
+        let args = fb::ModelArgs {
+            version: 3,
+            operator_codes: Some(b.create_vector(&self.codes)),
+            subgraphs: Some(b.create_vector(&[subgraph])),
+            description: None,
+            buffers: Some(b.create_vector(&self.buffers)),
+        };
+        let model = fb::Model::create(b, &args);
+        fb::finish_model_buffer(b, model);
+        b.finished_data().to_vec()
+    }
+
+    fn declare(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        shape: &[i32],
+        quantization: Option<Quantization>,
+        buffer: u32,
+    ) -> i32 {
+        let b = &mut self.builder;
+        let quantization = quantization.map(|(scales, zero_point, quantized_dimension)| {
+            let (scale, zero_point) =
+                (Some(b.create_vector(scales)), Some(b.create_vector(&vec![zero_point; scales.len()])));
+            fb::Quantization::create(
+                b,
+                &fb::QuantizationArgs { scale, zero_point, quantized_dimension, details_kind: 0 },
+            )
+        });
+        let args = fb::TensorArgs {
+            name: Some(b.create_string(name)),
+            dtype: match dtype {
+                DType::I8 => fb::TensorType::INT8,
+                DType::U8 => fb::TensorType::UINT8,
+                DType::I32 => fb::TensorType::INT32,
+                DType::I64 => fb::TensorType::INT64,
+                _ => fb::TensorType::FLOAT32,
+            },
+            shape: Some(b.create_vector_from_iter(shape.iter().map(|extent| extent.abs()))),
+            shape_signature: shape.contains(&-1).then(|| b.create_vector(shape)),
+            quantization,
+            buffer,
+            ..Default::default()
+        };
+        self.tensors.push(fb::Tensor::create(b, &args));
+        self.tensors.len() as i32 - 1
+    }
+
+    fn operator_with_code(
+        &mut self,
+        builtin: Builtin,
+        custom: Option<&str>,
+        inputs: &[i32],
+        output: i32,
+        options: Option<Options>,
+    ) -> i32 {
+        let b = &mut self.builder;
+        let (custom_code, short_builtin) = (custom.map(|code| b.create_string(code)), builtin.0.min(127) as i8);
+        self.codes.push(fb::OperatorCode::create(
+            b,
+            &fb::OperatorCodeArgs { short_builtin, custom_code, version: 1, builtin },
+        ));
+        let args = fb::OperatorArgs {
+            opcode_index: self.codes.len() as u32 - 1,
+            inputs: Some(b.create_vector(inputs)),
+            outputs: Some(b.create_vector(&[output])),
+            options_type: options.map_or(fb::Options::NONE, |options| options.0),
+            options: options.map(|options| options.1),
+        };
+        self.operators.push(fb::Operator::create(b, &args));
+        output
+    }
+}
