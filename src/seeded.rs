@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use layer_graph::{BinaryOperation, Graph, Layer, LayerKind, Slot};
+use layer_graph::{BinaryOperation, Graph, Layer, LayerKind, Slot, UnaryOperation};
 use tensor::{DType, Tensor, TensorType};
 use tosa_ir::{Binary, Op, Region, Unary};
 
@@ -50,11 +50,18 @@ fn layer_domain(layer: &Layer) -> Option<(usize, Domain)> {
             ),
         )
     };
-    match layer.kind.binary_operation()? {
-        BinaryOperation::Div | BinaryOperation::FloorDiv => Some(positive(1)),
-        BinaryOperation::Power => Some(positive(0)),
-        _ => None,
-    }
+    Some(match (layer.kind, layer.kind.binary_operation()) {
+        (_, Some(BinaryOperation::Div | BinaryOperation::FloorDiv | BinaryOperation::FloorMod)) => positive(1),
+        (_, Some(BinaryOperation::Power)) => positive(0),
+        (LayerKind::ElementwiseUnary(UnaryOperation::Log | UnaryOperation::Sqrt | UnaryOperation::Rsqrt), _) => {
+            positive(0)
+        }
+        (LayerKind::Gather { axis, .. }, _) => (1, Domain::Below(layer.input(0).shape[*axis])),
+        (LayerKind::GatherNd, _) => {
+            (1, Domain::Below(*layer.input(0).shape[..*layer.input(1).shape.last()?].iter().min()?))
+        }
+        _ => return None,
+    })
 }
 
 pub(crate) fn for_tosa(region: &Region, seed: u64) -> Vec<Tensor> {

@@ -255,7 +255,7 @@ fn refmodel_runs_a_test_description_and_keeps_variables_in_files() {
 fn refmodel_reports_what_arms_model_aborts_on_or_accepts() {
     let folder = test_for_refmodel();
     let with = |flags: &str| format!("refmodel --test_desc test/desc.json {flags}");
-    folder.write("cut.tosa", &folder.read("test/graph.tosa")[..100]);
+    folder.write("test/cut.tosa", &folder.read("test/graph.tosa")[..100]);
     folder.write_tensor("test/turned.npy", &Tensor::new([3, 2], &[0; 6]));
     folder.write_tensor("test/bytes.npy", &Tensor::new([2, 3], &[0i8; 6]));
     folder.write_tensor("test/large.npy", &Tensor::new([2, 3], &[1 << 30; 6]));

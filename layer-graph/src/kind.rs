@@ -71,6 +71,7 @@ pub enum LayerKind {
     /// `input, indices`
     Gather {
         axis: usize,
+        batch_dims: usize,
     },
     /// `input, indices`
     GatherNd,
@@ -135,9 +136,10 @@ pub enum LayerKind {
         block_size: usize,
         layout: Layout,
     },
-    /// One output for each view.
+    /// One output for each view, less the axis `removed`, where each has extent 1.
     Splitter {
         views: Vec<Region>,
+        removed: Option<usize>,
     },
     Stack {
         axis: usize,
@@ -162,6 +164,8 @@ pub enum LayerKind {
     },
     Unmap,
 
+    /// `condition, if_true, if_false`, which broadcast
+    Select,
     /// `condition`, then the inputs of the branches
     If(Box<Branches>),
     /// The initial values of the loop
@@ -177,6 +181,45 @@ impl LayerKind {
             Self::StandIn(stand_in) => &stand_in.operator,
             kind => kind.into(),
         }
+    }
+
+    /// How a layer that only reorders elements does so, for an input of this shape. The blocks of a `SpaceToBatchNd`
+    /// are moved after its padding, and those of a `BatchToSpaceNd` before its cropping.
+    pub fn shuffle(&self, input: &Shape) -> Option<Shuffle> {
+        Some(match self {
+            Self::Transpose { sources } => Shuffle::of_axes(input, sources.clone()),
+            Self::Permute { destinations } => {
+                let source = |axis| destinations.iter().position(|&destination| destination == axis);
+                Shuffle::of_axes(input, (0..destinations.len()).map(source).collect::<Option<_>>()?)
+            }
+            &Self::ChannelShuffle { groups, axis } => {
+                let [outer, channels, inner] = input.around(axis);
+                Shuffle {
+                    parts: [outer, groups, channels / groups, inner].into(),
+                    sources: vec![0, 2, 1, 3],
+                    shape: input.clone(),
+                }
+            }
+            &Self::SpaceToDepth { block_size: b, .. } => {
+                let [n, h, w, c] = input.dims();
+                Shuffle {
+                    parts: [n * h / b, b, w / b, b * c].into(),
+                    sources: vec![0, 2, 1, 3],
+                    shape: [n, h / b, w / b, b * b * c].into(),
+                }
+            }
+            &Self::DepthToSpace { block_size: b, .. } => {
+                let [n, h, w, c] = input.dims();
+                Shuffle {
+                    parts: [n * h, w, b, c / b].into(),
+                    sources: vec![0, 2, 1, 3],
+                    shape: [n, h * b, w * b, c / b / b].into(),
+                }
+            }
+            Self::SpaceToBatchNd(blocks) => blocks.to_batch(input),
+            Self::BatchToSpaceNd(blocks) => blocks.to_space(input),
+            _ => return None,
+        })
     }
 
     /// The operation of an `ElementwiseBinary`, or of one of the layers that it superseded.

@@ -84,7 +84,16 @@ fn computes(layer: &Layer) -> bool {
 
 /// Whether the last bit of a float input can change the result by a whole step.
 fn is_discontinuous(layer: &Layer) -> bool {
-    matches!(layer.kind, LayerKind::Floor | LayerKind::Quantize | LayerKind::ArgMinMax { .. })
+    use layer_graph::UnaryOperation::{Ceil, Round, Sign};
+    matches!(
+        layer.kind,
+        LayerKind::Floor
+            | LayerKind::Quantize
+            | LayerKind::ArgMinMax { .. }
+            | LayerKind::Cast
+            | LayerKind::Comparison(_)
+            | LayerKind::ElementwiseUnary(Ceil | Round | Sign)
+    )
 }
 
 struct Checker<'a> {

@@ -144,6 +144,24 @@ pub fn one_over_one_plus(x: i32) -> i32 {
     shift_left(twice, 1)
 }
 
+/// The fraction bits of [`inverse_root`].
+pub const INVERSE_ROOT_BITS: i32 = 20;
+
+/// `1 / sqrt(value)` for a value of 1 or more, to the last bit of LiteRT's Newton-Raphson iteration in `Q3.28`.
+pub fn inverse_root(value: u8) -> i32 {
+    if value <= 1 {
+        return 1 << INVERSE_ROOT_BITS;
+    }
+    let pairs = (u32::from(value).leading_zeros() - 1) / 2 - 1;
+    let half = shift_right((i32::from(value) << (2 * pairs)) >> 1, 1);
+    let root = (0..5).fold(1 << 28, |x, _| {
+        let cube = shift_left(multiply(multiply(x, x), x), 6);
+        shift_left(multiply(3 << 27, x) - multiply(half, cube), 3)
+    });
+    let multiplier = multiply(root, q31(std::f64::consts::FRAC_1_SQRT_2)) << pairs.saturating_sub(11);
+    multiply(1 << (INVERSE_ROOT_BITS as u32 - 11u32.saturating_sub(pairs)), multiplier)
+}
+
 /// `scale * dividend / divisor` as LiteRT's quantized DIV computes it, unless the divisor is 0.
 ///
 /// For small quotients LiteRT shifts an int32 by 32 bits or more, which C++ leaves undefined. This gives what
@@ -204,6 +222,11 @@ mod tests {
 
     #[test]
     fn elementary_functions_are_accurate() {
+        for value in 1..=255 {
+            assert!(
+                (f64::from(inverse_root(value)) - 2f64.powi(INVERSE_ROOT_BITS) / f64::from(value).sqrt()).abs() < 4.0
+            );
+        }
         for step in 0..1000 {
             let x = f64::from(step) / 1000.0;
             let exp = f64::from(exp_of_negative((-x * 20.0 * 2f64.powi(26)) as i32, 5)) / 2f64.powi(31);

@@ -22,6 +22,8 @@ pub enum LaneOp {
     MulShift,
     /// Rounds toward zero. Requires that `b` is not 0 and the quotient fits.
     Div,
+    /// Like `Div`, but rounds down.
+    FloorDiv,
     Min,
     Max,
     /// `a` held between `b` and `c`.
@@ -74,8 +76,10 @@ pub enum LaneOp {
     Ceil,
     /// With halves away from zero.
     Round,
+    RoundTiesEven,
     Sqrt,
     Exp,
+    ExpMinusOne,
     Log,
     Sin,
     Cos,
@@ -95,8 +99,8 @@ impl LaneOp {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
             Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
             Table(_) | Exp | RescaleByF64 => 12,
-            Div | ScaledDiv(_) | OneOverOnePlus | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | Pow
-            | StrictPow => 60,
+            Div | FloorDiv | ScaledDiv(_) | OneOverOnePlus | InterpolatedTable(_) | ExpMinusOne | Log | Sin | Cos
+            | Tanh | Erf | Pow | StrictPow => 60,
             _ => 1,
         }
     }
@@ -177,6 +181,9 @@ impl LaneOp {
                 i32::try_from((halves + 1) >> 1).ok()
             }),
             Self::Div => scalars!(|a, b, _| a.checked_div(b)),
+            Self::FloorDiv => {
+                scalars!(|a, b, _| a.checked_div(b).map(|quotient| quotient - i32::from(a % b != 0 && (a ^ b) < 0)))
+            }
             Self::Min => ints!(|a, b, _| a.min(b)),
             Self::Max => ints!(|a, b, _| a.max(b)),
             Self::Clamp => ints!(|a, b, c| a.max(b).min(c)),
@@ -232,8 +239,10 @@ impl LaneOp {
             Self::Floor => floats!(|a, _, _| a.floor()),
             Self::Ceil => floats!(|a, _, _| a.ceil()),
             Self::Round => floats!(|a, _, _| (a + S::f32s::splat(simd, 0.5f32.next_down()).copysign(a)).trunc()),
+            Self::RoundTiesEven => floats!(|a, _, _| a.round_ties_even()),
             Self::Sqrt => floats!(|a, _, _| a.sqrt()),
             Self::Exp => floats!(|a, _, _| float::exp(simd, a)),
+            Self::ExpMinusOne => libm!(expm1f(x)),
             Self::Log => libm!(logf(x)),
             Self::Sin => libm!(sinf(x)),
             Self::Cos => libm!(cosf(x)),

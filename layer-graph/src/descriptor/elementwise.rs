@@ -9,6 +9,8 @@ pub enum BinaryOperation {
     Mul,
     Div,
     FloorDiv,
+    /// The remainder of `FloorDiv`.
+    FloorMod,
     Maximum,
     Minimum,
     SqDiff,
@@ -19,11 +21,15 @@ pub enum BinaryOperation {
 pub enum UnaryOperation {
     Abs,
     Ceil,
+    Cos,
     Exp,
     Log,
     LogicalNot,
     Neg,
+    /// With ties to even.
+    Round,
     Rsqrt,
+    Sign,
     Sin,
     Sqrt,
 }
@@ -52,7 +58,10 @@ pub enum Activation {
     Elu {
         alpha: f32,
     },
-    Gelu,
+    /// `approximate` is the form with tanh.
+    Gelu {
+        approximate: bool,
+    },
     HardSwish,
     LeakyRelu {
         alpha: f32,

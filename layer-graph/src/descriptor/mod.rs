@@ -1,5 +1,6 @@
 //! The parameters of layers, by family.
 
+mod codes;
 mod control;
 mod elementwise;
 mod movement;

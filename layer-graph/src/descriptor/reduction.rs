@@ -11,8 +11,10 @@ pub enum Extremum {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReduceOperation {
     Sum,
+    /// Of booleans: any.
     Max,
     Mean,
+    /// Of booleans: all.
     Min,
     Prod,
 }

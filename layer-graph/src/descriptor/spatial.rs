@@ -66,3 +66,14 @@ pub struct DetectionPostProcess {
     /// Suppress within each class, rather than once on the best class of each box.
     pub regular_nms: bool,
 }
+
+impl Resize {
+    /// The input position that nearest-neighbour resizing takes for each output position along spatial axis `axis`.
+    pub fn nearest_sources(&self, axis: usize, input: usize) -> Vec<usize> {
+        let (output, centre) = (self.size[axis], if self.half_pixel_centers { 0.5 } else { 0.0 });
+        let ends = usize::from(self.align_corners && output > 1);
+        let step = (input - ends) as f32 / (output - ends) as f32;
+        let round = if self.align_corners { f32::round } else { f32::floor };
+        (0..output).map(|position| (round((position as f32 + centre) * step) as usize).min(input - 1)).collect()
+    }
+}

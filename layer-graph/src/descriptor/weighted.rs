@@ -19,6 +19,12 @@ impl Sliding {
     }
 }
 
+impl From<Window> for Sliding {
+    fn from(window: Window) -> Self {
+        Self { stride: window.stride, dilation: window.dilation, padding: [window.before, window.after] }
+    }
+}
+
 impl Default for Sliding {
     fn default() -> Self {
         Self { stride: 1, dilation: 1, padding: [0, 0] }
@@ -45,8 +51,8 @@ impl Convolution2d {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TransposeConvolution2d {
     pub convolution: Convolution2d,
-    /// Height and width, where they are not the least that the padding leaves.
-    pub output_size: Option<[usize; 2]>,
+    /// The output's height and width. The padding after each axis is implied by them.
+    pub size: [usize; 2],
 }
 
 /// The input is read as rows of the weights' depth, whatever its shape.

@@ -28,7 +28,16 @@ pub(crate) fn outputs(
             site.output_of(&[tensor.dtype()], tensor.shape().clone())?
         }
         _ if kind.binary_operation().is_some() => site.same_type(site.broadcast()?)?,
-        LayerKind::Floor => site.same_type(site.only()?.shape.clone())?,
+        LayerKind::Floor | LayerKind::Activation(_) | LayerKind::ElementwiseUnary(_) => {
+            site.same_type(site.only()?.shape.clone())?
+        }
+        LayerKind::Debug | LayerKind::MemCopy | LayerKind::MemImport => site.only()?.clone(),
+        LayerKind::Cast => site.output(site.only()?.shape.clone()),
+        LayerKind::Comparison(_) | LayerKind::LogicalBinary(_) => site.output_of(&[DType::Bool], site.broadcast()?)?,
+        LayerKind::Select => site.select()?,
+        LayerKind::BatchMatMul(descriptor) => site.batch_matmul(descriptor)?,
+        LayerKind::TransposeConvolution2d(descriptor) => site.transposed_convolution(descriptor)?,
+        LayerKind::Splitter { views, removed } => return site.split(views, *removed),
         LayerKind::Quantize => {
             site.output_of(&[DType::I8, DType::U8, DType::I16, DType::I32], site.only()?.shape.clone())?
         }
@@ -42,16 +51,13 @@ pub(crate) fn outputs(
             site.axis(softmax.axis)?;
             site.output(shape)
         }
-        LayerKind::Mean(axes) => site.same_type(site.reduced(axes)?)?,
+        LayerKind::Mean(axes) | LayerKind::Reduce { axes, .. } => site.same_type(site.reduced(axes)?)?,
         LayerKind::Convolution2d(convolution) => site.convolution(convolution)?,
         LayerKind::DepthwiseConvolution2d(convolution) => site.depthwise_convolution(convolution)?,
         LayerKind::FullyConnected(descriptor) => site.fully_connected(descriptor)?,
         LayerKind::Pooling2d(pooling) => site.pooling(pooling)?,
         LayerKind::Resize(resize) => site.resize(resize)?,
-        LayerKind::Concat { axis } => site.concat(*axis)?,
-        LayerKind::Pad(pad) => site.pad(pad)?,
-        LayerKind::Reshape { shape } => site.reshape(shape)?,
-        _ => refuse!("this layer type is not supported"),
+        _ => site.same_type(site.moved(kind)?)?,
     };
     Ok(vec![output])
 }
@@ -113,6 +119,15 @@ impl Site<'_> {
         let (a, b) = (self.inputs[0], self.inputs[1]);
         ensure!(a.dtype == b.dtype, "the inputs must have one type, found {} and {}", a.dtype, b.dtype);
         a.shape.broadcast(&b.shape).ok_or_else(|| Reason(format!("{} and {} do not broadcast", a.shape, b.shape)))
+    }
+
+    fn select(&self) -> Result<TensorInfo, Reason> {
+        self.arity(3..=3)?;
+        let (condition, choices) = (self.inputs[0], Site { inputs: &self.inputs[1..], encodings: self.encodings });
+        let shape = condition.shape.broadcast(&choices.broadcast()?).filter(|_| condition.dtype == DType::Bool);
+        choices.same_type(
+            shape.ok_or_else(|| Reason(format!("the condition {} does not fit the choices", condition.ty())))?,
+        )
     }
 
     fn reduced(&self, Axes { axes, keep_dims }: &Axes) -> Result<Shape, Reason> {

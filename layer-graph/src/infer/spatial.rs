@@ -1,7 +1,7 @@
 use tensor::Window;
 
 use super::{MAX_STEP, Site};
-use crate::{Layout, Pooling2d, Reason, Resize, TensorInfo, ensure};
+use crate::{Layout, Pooling2d, Reason, Resize, ResizeMethod, TensorInfo, ensure};
 
 impl Site<'_> {
     pub fn pooling(&self, pooling: &Pooling2d) -> Result<TensorInfo, Reason> {
@@ -20,7 +20,7 @@ impl Site<'_> {
     pub fn resize(&self, resize: &Resize) -> Result<TensorInfo, Reason> {
         self.arity(1..=1)?;
         let [n, _, _, channels] = self.image(resize.layout)?;
-        let both = resize.align_corners && resize.half_pixel_centers;
+        let both = resize.align_corners && resize.half_pixel_centers && resize.method == ResizeMethod::Bilinear;
         ensure!(!both, "align_corners and half_pixel_centers exclude each other");
         self.same_type([n, resize.size[0], resize.size[1], channels].into())
     }

@@ -1,6 +1,10 @@
+use tensor::Shape;
+
 use super::Site;
 use super::spatial::slide;
-use crate::{Convolution2d, FullyConnected, Reason, TensorInfo, ensure};
+use crate::{
+    BatchMatMul, Convolution2d, FullyConnected, MatrixForm, Reason, TensorInfo, TransposeConvolution2d, ensure, refuse,
+};
 
 impl Site<'_> {
     pub fn convolution(&self, convolution: &Convolution2d) -> Result<TensorInfo, Reason> {
@@ -34,6 +38,38 @@ impl Site<'_> {
             [input.count() / depth, outputs].into()
         };
         Ok(self.output(shape))
+    }
+
+    pub fn transposed_convolution(&self, descriptor: &TransposeConvolution2d) -> Result<TensorInfo, Reason> {
+        self.arity(2..=3)?;
+        let ([n, h, w, channels], [outputs, _, _, depth]) = (self.image(descriptor.convolution.layout)?, self.dims(1)?);
+        ensure!(depth == channels, "weights {} do not fit {channels} input channels", self.inputs[1].shape);
+        self.bias(outputs)?;
+        // It is the transpose of the convolution that gives its input from its output.
+        let windows = descriptor.convolution.windows(&self.inputs[1].shape);
+        for ((window, output), input) in windows.into_iter().zip(descriptor.size).zip([h, w]) {
+            let fits = window.dilation == 1 && window.before < window.size && slide(window, output)? == input;
+            ensure!(fits, "an input extent of {input} cannot give an output extent of {output}");
+        }
+        self.same_type([n, descriptor.size[0], descriptor.size[1], outputs].into())
+    }
+
+    pub fn batch_matmul(&self, descriptor: &BatchMatMul) -> Result<TensorInfo, Reason> {
+        self.arity(2..=2)?;
+        let matrices = |input: usize| {
+            let shape = &self.inputs[input].shape;
+            let Some((batch, &[rows, columns])) = shape.split_last_chunk() else { refuse!("{shape} is not a matrix") };
+            match descriptor.forms[input] {
+                MatrixForm::Plain => Ok::<_, Reason>((Shape::from(batch), [rows, columns])),
+                MatrixForm::Transposed => Ok((batch.into(), [columns, rows])),
+                MatrixForm::Adjoint => refuse!("the adjoint is not supported"),
+            }
+        };
+        let ((a, [rows, depth]), (b, [b_depth, columns])) = (matrices(0)?, matrices(1)?);
+        let Some(batch) = a.broadcast(&b).filter(|_| depth == b_depth) else {
+            refuse!("{} and {} cannot be multiplied", self.inputs[0].shape, self.inputs[1].shape)
+        };
+        self.same_type([&batch[..], &[rows, columns]].concat().into())
     }
 
     fn convolved(&self, convolution: &Convolution2d, channels: usize) -> Result<TensorInfo, Reason> {

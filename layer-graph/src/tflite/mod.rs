@@ -1,5 +1,6 @@
 //! Imports `.tflite` models.
 
+mod movement;
 mod operator;
 mod operators;
 mod subgraph;

@@ -1,11 +1,11 @@
 //! Access to the operands of one TFLite operator.
 
 use schemas::tflite as fb;
-use tensor::{Shape, Tensor};
+use tensor::{DType, Shape, Tensor};
 
 use super::subgraph::Importer;
 use super::{entry, tensors};
-use crate::{Bounds, LayerKind, NewLayer, Reason, Slot, TensorInfo, ensure, refuse};
+use crate::{Bounds, LayerKind, NewLayer, Quantization, Reason, Slot, TensorInfo, ensure, refuse};
 
 /// An operator that is being imported.
 pub(super) struct Operator<'i, 'a> {
@@ -89,12 +89,20 @@ impl<'i, 'a> Operator<'i, 'a> {
         self.ints(input)?.into_iter().map(size).collect()
     }
 
+    /// Like [`ints`](Self::ints), for exactly one.
+    pub fn int(&self, input: usize) -> Result<i64, Reason> {
+        let [value] = self.ints(input)?[..] else { refuse!("input {input} must be one integer") };
+        Ok(value)
+    }
+
+    /// Like [`ints`](Self::ints), for axes of input 0.
+    pub fn axes(&mut self, input: usize) -> Result<Vec<usize>, Reason> {
+        self.ints(input)?.into_iter().map(|axis| self.axis(axis)).collect()
+    }
+
     /// An axis of input 0, which may count from the end.
     pub fn axis(&mut self, axis: impl Into<i64>) -> Result<usize, Reason> {
-        let (axis, shape) = (axis.into(), self.shape(0)?);
-        let rank = shape.rank() as i64;
-        ensure!((-rank..rank).contains(&axis), "axis {axis} is not an axis of {shape}");
-        Ok(axis.rem_euclid(rank) as usize)
+        axis_among(self.shape(0)?.rank(), axis)
     }
 
     /// What the file declares of an output.
@@ -114,15 +122,73 @@ impl<'i, 'a> Operator<'i, 'a> {
         Ok(())
     }
 
-    /// Adds the operator as one layer, which reads those of its first `inputs` inputs that are present.
-    pub fn add(&mut self, kind: LayerKind, inputs: usize) -> Result<Vec<Slot>, Reason> {
-        let present: Vec<usize> = (0..inputs).filter(|&input| input + 1 < inputs || self.has(input)).collect();
-        let slots = present.into_iter().map(|input| self.slot(input)).collect::<Result<Vec<_>, _>>()?;
-        let outputs = 0..self.table.outputs().map_or(0, |outputs| outputs.len());
-        let encodings = outputs.map(|output| Ok(self.declared(output)?.encoding())).collect::<Result<_, Reason>>()?;
-        let layer = NewLayer { name: self.name.clone(), kind, bounds: self.bounds, encodings };
-        self.importer.builder.add_all(layer, &slots).map_err(|refusal| refusal.reason)
+    /// Adds the operator as one layer, which reads its first `inputs` inputs.
+    pub fn add(&mut self, kind: LayerKind, inputs: usize) -> Outputs {
+        let slots = (0..inputs).map(|input| self.slot(input)).collect::<Result<Vec<_>, _>>()?;
+        self.add_on(kind, &slots)
     }
+
+    /// Like [`add`](Self::add), where `inputs` are the positions of the data, the weights and any bias. Float data
+    /// makes quantized weights float too.
+    pub fn add_weighted(&mut self, kind: LayerKind, inputs: &[usize]) -> Outputs {
+        let is_float = self.info(inputs[0])?.dtype == DType::F32;
+        let weights = match is_float.then(|| self.real_constant(inputs[1])).transpose()?.flatten() {
+            Some(real) => self.add_part(LayerKind::Constant(real), &[])?,
+            None => self.slot(inputs[1])?,
+        };
+        let mut slots = vec![self.slot(inputs[0])?, weights];
+        if let Some(&bias) = inputs.get(2).filter(|&&bias| self.has(bias)) {
+            slots.push(self.slot(bias)?);
+        }
+        self.add_on(kind, &slots)
+    }
+
+    /// Adds the layer that gives the operator's outputs.
+    pub fn add_on(&mut self, kind: LayerKind, inputs: &[Slot]) -> Outputs {
+        let encodings = (0..self.output_count())
+            .map(|output| Ok(self.declared(output)?.encoding()))
+            .collect::<Result<_, Reason>>()?;
+        let layer = NewLayer { name: self.name.clone(), kind, bounds: self.bounds, encodings };
+        self.importer.builder.add_all(layer, inputs).map_err(|refusal| refusal.reason)
+    }
+
+    /// Adds a layer that prepares an input.
+    pub fn add_part(&mut self, kind: LayerKind, inputs: &[Slot]) -> Result<Slot, Reason> {
+        let layer = NewLayer::new(&format!("{}/{}", self.name, kind.name()), kind);
+        self.importer.builder.add(layer, inputs).map_err(|refusal| refusal.reason)
+    }
+
+    /// The values of an input in f32, if it is a constant that is stored quantized or as fp16.
+    pub fn real_constant(&self, input: usize) -> Result<Option<Tensor>, Reason> {
+        let index = self.required(input)?;
+        let encoding = tensors::encoding(self.importer.tensor(index)?)?;
+        if encoding.dtype != DType::F16 && encoding.quantization == Quantization::None {
+            return Ok(None);
+        }
+        let Some(data) = self.importer.data(index)? else { return Ok(None) };
+        let info = TensorInfo::new(encoding, data.shape());
+        info.check()?;
+        let (channels, run) = match &info.quantization {
+            Quantization::None => return Ok(Some(data.cast(DType::F32))),
+            Quantization::PerTensor(affine) => (std::slice::from_ref(affine), 1),
+            Quantization::PerAxis { axis, channels } => (&channels[..], info.shape.around(*axis)[2]),
+        };
+        let real = |(at, code): (usize, i64)| channels[at / run % channels.len()].dequantize(code);
+        Ok(Some(Tensor::new(data.shape(), &data.ints().into_iter().enumerate().map(real).collect::<Vec<f32>>())))
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.table.outputs().map_or(0, |outputs| outputs.len())
+    }
+}
+
+pub(super) type Outputs = Result<Vec<Slot>, Reason>;
+
+/// One of `rank` axes, which may count from the end.
+pub(super) fn axis_among(rank: usize, axis: impl Into<i64>) -> Result<usize, Reason> {
+    let (axis, rank) = (axis.into(), rank as i64);
+    ensure!((-rank..rank).contains(&axis), "axis {axis} is not one of {rank} axes");
+    Ok(axis.rem_euclid(rank) as usize)
 }
 
 pub(super) fn size(value: impl Into<i64>) -> Result<usize, Reason> {

@@ -3,10 +3,8 @@
 use schemas::tflite::{self as fb, Builtin};
 use tensor::{Shape, Window};
 
-use super::operator::{Operator, options, size};
+use super::operator::{Operator, Outputs, options, size};
 use crate::*;
-
-type Outputs = Result<Vec<Slot>, Reason>;
 
 impl Operator<'_, '_> {
     pub fn import(&mut self) -> Outputs {
@@ -16,13 +14,10 @@ impl Operator<'_, '_> {
             Builtin::SUB => self.binary(BinaryOperation::Sub, table.options_as_sub()),
             Builtin::MUL => self.binary(BinaryOperation::Mul, table.options_as_mul()),
             Builtin::DIV => self.binary(BinaryOperation::Div, table.options_as_div()),
-            Builtin::MAXIMUM => self.binary(BinaryOperation::Maximum, None),
-            Builtin::MINIMUM => self.binary(BinaryOperation::Minimum, None),
-            Builtin::SQUARED_DIFFERENCE => self.binary(BinaryOperation::SqDiff, None),
-            Builtin::POW => self.binary(BinaryOperation::Power, None),
-            Builtin::FLOOR => self.add(LayerKind::Floor, 1),
-            Builtin::QUANTIZE => self.add(LayerKind::Quantize, 1),
-            Builtin::DEQUANTIZE => self.add(LayerKind::Dequantize, 1),
+            Builtin::DEQUANTIZE => match self.real_constant(0)? {
+                Some(weights) => self.add_on(LayerKind::Constant(weights), &[]),
+                None => self.add(LayerKind::Dequantize, 1),
+            },
             Builtin::ARG_MAX => self.arg_min_max(Extremum::Max),
             Builtin::ARG_MIN => self.arg_min_max(Extremum::Min),
             Builtin::MEAN => {
@@ -52,17 +47,61 @@ impl Operator<'_, '_> {
                 let flags = table.options_as_resize_bilinear().map(|o| [o.align_corners(), o.half_pixel_centers()]);
                 self.resize(ResizeMethod::Bilinear, flags.unwrap_or_default())
             }
-            Builtin::CONCATENATION => {
-                let o = table.options_as_concatenation();
-                let activation = o.map_or(fb::Activation::NONE, |o| o.activation());
-                ensure!(activation == fb::Activation::NONE, "LiteRT defines no fused activation for it");
-                let axis = self.axis(o.map_or(0, |o| o.axis()))?;
-                self.add(LayerKind::Concat { axis }, self.input_count())
+            Builtin::RESIZE_NEAREST_NEIGHBOR => {
+                let flags = table.options_as_resize_nearest().map(|o| [o.align_corners(), o.half_pixel_centers()]);
+                self.resize(ResizeMethod::NearestNeighbor, flags.unwrap_or_default())
             }
-            Builtin::PAD | Builtin::PADV2 => self.pad(),
-            Builtin::RESHAPE => self.reshape(),
-            _ => refuse!("this operator is not supported"),
+            Builtin::TRANSPOSE_CONV => self.transposed_convolution(),
+            Builtin::BATCH_MATMUL => {
+                let flags = table.options_as_batch_mat_mul().map(|o| [o.transpose_a(), o.transpose_b()]);
+                let forms =
+                    flags.unwrap_or_default().map(|flag| if flag { MatrixForm::Transposed } else { MatrixForm::Plain });
+                self.add_weighted(LayerKind::BatchMatMul(BatchMatMul { forms }), &[0, 1])
+            }
+            Builtin::SUM => self.reduce(ReduceOperation::Sum),
+            Builtin::REDUCE_PROD => self.reduce(ReduceOperation::Prod),
+            Builtin::REDUCE_MAX | Builtin::REDUCE_ANY => self.reduce(ReduceOperation::Max),
+            Builtin::REDUCE_MIN | Builtin::REDUCE_ALL => self.reduce(ReduceOperation::Min),
+            Builtin::SELECT => {
+                // This older form takes a vector as one condition for each index of the first axis.
+                let (condition, rank) = (self.shape(0)?, self.shape(1)?.rank());
+                let mut inputs = [self.slot(0)?, self.slot(1)?, self.slot(2)?];
+                if condition.rank() == 1 && rank > 1 {
+                    inputs[0] = self.add_part(
+                        LayerKind::Reshape { shape: Shape::from(vec![1; rank]).with(0, condition[0]) },
+                        &inputs[..1],
+                    )?;
+                }
+                self.add_on(LayerKind::Select, &inputs)
+            }
+            _ => match elementwise(self.builtin(), table) {
+                Some((kind, inputs)) => self.add(kind, inputs),
+                None => self.movement(),
+            },
         }
+    }
+
+    fn reduce(&mut self, operation: ReduceOperation) -> Outputs {
+        let axes = self.reduced_axes()?;
+        self.add(LayerKind::Reduce { operation, axes }, 1)
+    }
+
+    /// Its inputs are the output's shape, the weights, the image and the bias.
+    fn transposed_convolution(&mut self) -> Outputs {
+        let o = options(self.table.options_as_transpose_conv())?;
+        self.fuse(o.activation())?;
+        let (output, weights) = (self.sizes(0)?, self.shape(1)?);
+        ensure!(
+            output.len() == 4 && weights.rank() == 4,
+            "the output {output:?} and the weights {weights} must have rank 4"
+        );
+        let sliding = |axis: usize, stride: i32| {
+            padded(output[axis], o.padding(), [weights[axis], size(stride)?, 1]).map(Sliding::from)
+        };
+        let convolution =
+            Convolution { axes: [sliding(1, o.stride_h())?, sliding(2, o.stride_w())?], layout: Layout::ChannelsLast };
+        let descriptor = TransposeConvolution2d { convolution, size: [output[1], output[2]] };
+        self.add_weighted(LayerKind::TransposeConvolution2d(descriptor), &[2, 1, 3])
     }
 
     fn binary(&mut self, operation: BinaryOperation, options: Option<fb::ArithmeticOptions>) -> Outputs {
@@ -71,13 +110,12 @@ impl Operator<'_, '_> {
     }
 
     fn arg_min_max(&mut self, function: Extremum) -> Outputs {
-        let [axis] = self.ints(1)?[..] else { refuse!("needs exactly one axis") };
-        let axis = self.axis(axis)?;
+        let axis = self.axis(self.int(1)?)?;
         self.add(LayerKind::ArgMinMax { function, axis }, 1)
     }
 
     fn reduced_axes(&mut self) -> Result<Axes, Reason> {
-        let mut axes = self.ints(1)?.into_iter().map(|axis| self.axis(axis)).collect::<Result<Vec<_>, _>>()?;
+        let mut axes = self.axes(1)?;
         axes.sort_unstable();
         axes.dedup();
         Ok(Axes { axes, keep_dims: self.table.options_as_reducer().is_some_and(|o| o.keep_dims()) })
@@ -95,10 +133,9 @@ impl Operator<'_, '_> {
         let mut axes = [Sliding::default(); 2];
         for (axis, [stride, dilation]) in steps.into_iter().enumerate() {
             let window = self.window(axis, padding, [weights[axis + 1], size(stride)?, size(dilation)?])?;
-            axes[axis] =
-                Sliding { stride: window.stride, dilation: window.dilation, padding: [window.before, window.after] };
+            axes[axis] = window.into();
         }
-        self.add(kind(Convolution { axes, layout: Layout::ChannelsLast }), 3)
+        self.add_weighted(kind(Convolution { axes, layout: Layout::ChannelsLast }), &[0, 1, 2])
     }
 
     fn fully_connected(&mut self) -> Outputs {
@@ -106,7 +143,7 @@ impl Operator<'_, '_> {
         ensure!(o.is_none_or(|o| o.weights_format() == 0), "shuffled weights are not supported");
         self.fuse(o.map_or(fb::Activation::NONE, |o| o.activation()))?;
         let descriptor = FullyConnected { transposed_weights: true, keep_dims: o.is_some_and(|o| o.keep_num_dims()) };
-        self.add(LayerKind::FullyConnected(descriptor), 3)
+        self.add_weighted(LayerKind::FullyConnected(descriptor), &[0, 1, 2])
     }
 
     fn pooling(&mut self, algorithm: PoolingAlgorithm) -> Outputs {
@@ -117,23 +154,11 @@ impl Operator<'_, '_> {
         self.add(LayerKind::Pooling2d(Pooling::new(algorithm, [rows, columns])), 1)
     }
 
-    /// The window along spatial axis `axis` of input 0. SAME padding puts an odd position at the end.
-    fn window(
-        &mut self,
-        axis: usize,
-        padding: fb::Padding,
-        [size, stride, dilation]: [usize; 3],
-    ) -> Result<Window, Reason> {
+    /// The window along spatial axis `axis` of input 0.
+    fn window(&mut self, axis: usize, padding: fb::Padding, taps: [usize; 3]) -> Result<Window, Reason> {
         let shape = self.shape(0)?;
         let Some(&input) = shape.get(axis + 1) else { refuse!("the input {shape} is not an image") };
-        ensure!(size > 0 && stride > 0, "size {size} and stride {stride} must be at least 1");
-        let window = Window { size, stride, dilation, before: 0, after: 0 };
-        let total = match padding {
-            fb::Padding::SAME => window.reach(input.div_ceil(stride)).saturating_sub(input),
-            fb::Padding::VALID => 0,
-            other => refuse!("padding {other:?} is unknown"),
-        };
-        Ok(Window { before: total / 2, after: total - total / 2, ..window })
+        padded(input, padding, taps)
     }
 
     fn resize(&mut self, method: ResizeMethod, [align_corners, half_pixel_centers]: [bool; 2]) -> Outputs {
@@ -141,29 +166,72 @@ impl Operator<'_, '_> {
         let resize = Resize { method, size, align_corners, half_pixel_centers, layout: Layout::ChannelsLast };
         self.add(LayerKind::Resize(resize), 1)
     }
+}
 
-    fn pad(&mut self) -> Outputs {
-        let sides = self.sizes(1)?.as_chunks().0.to_vec();
-        let value = match self.declared(0)?.quantization {
-            _ if self.has(2) => self.constant(2)?.floats()[0],
-            Quantization::PerTensor(affine) => affine.zero_point.into(),
-            _ => 0.0,
-        };
-        self.add(LayerKind::Pad(Pad { sides, mode: PadMode::Constant(value) }), 1)
-    }
+/// The window over `input` positions. SAME padding puts an odd position at the end.
+fn padded(input: usize, padding: fb::Padding, [size, stride, dilation]: [usize; 3]) -> Result<Window, Reason> {
+    ensure!(input > 0 && size > 0 && stride > 0, "extent {input}, size {size} and stride {stride} must be at least 1");
+    let window = Window { size, stride, dilation, before: 0, after: 0 };
+    let total = match padding {
+        fb::Padding::SAME => window.reach(input.div_ceil(stride)).saturating_sub(input),
+        fb::Padding::VALID => 0,
+        other => refuse!("padding {other:?} is unknown"),
+    };
+    Ok(Window { before: total / 2, after: total - total / 2, ..window })
+}
 
-    fn reshape(&mut self) -> Outputs {
-        let stated = self.table.options_as_reshape().and_then(|o| o.new_shape());
-        let extents = match stated.map(|extents| extents.iter().map(i64::from).collect::<Vec<_>>()) {
-            _ if self.has(1) => self.ints(1)?,
-            // Early converters wrote the shape of a scalar as [0].
-            Some(extents) if extents != [0] => extents,
-            _ => Vec::new(),
-        };
-        let mut shape: Shape = extents.iter().map(|&n| size(if n == -1 { 1 } else { n })).collect::<Result<_, _>>()?;
-        if let Some(open) = extents.iter().position(|&extent| extent == -1) {
-            shape[open] = self.shape(0)?.count() / shape.count().max(1);
+/// The elementwise operators that have no fused activation, with their number of inputs.
+fn elementwise(builtin: Builtin, table: fb::Operator) -> Option<(LayerKind, usize)> {
+    let activation = |function| (LayerKind::Activation(function), 1);
+    let unary = |operation| (LayerKind::ElementwiseUnary(operation), 1);
+    let binary = |operation| (LayerKind::ElementwiseBinary(operation), 2);
+    let comparison = |operation| (LayerKind::Comparison(operation), 2);
+    Some(match builtin {
+        Builtin::RELU => activation(Activation::Clamp(Bounds::RELU)),
+        Builtin::RELU6 => activation(Activation::Clamp(Bounds::RELU6)),
+        Builtin::RELU_N1_TO_1 => activation(Activation::Clamp(Bounds::UNIT)),
+        Builtin::RELU_0_TO_1 => activation(Activation::Clamp(Bounds { min: 0.0, max: 1.0 })),
+        Builtin::LEAKY_RELU => {
+            activation(Activation::LeakyRelu { alpha: table.options_as_leaky_relu().map_or(0.0, |o| o.alpha()) })
         }
-        self.add(LayerKind::Reshape { shape }, 1)
-    }
+        Builtin::GELU => {
+            activation(Activation::Gelu { approximate: table.options_as_gelu().is_some_and(|o| o.approximate()) })
+        }
+        Builtin::ELU => activation(Activation::Elu { alpha: 1.0 }),
+        Builtin::HARD_SWISH => activation(Activation::HardSwish),
+        Builtin::LOGISTIC => activation(Activation::Sigmoid),
+        Builtin::TANH => activation(Activation::Tanh { a: 1.0, b: 1.0 }),
+        Builtin::SQUARE => activation(Activation::Square),
+        Builtin::ABS => unary(UnaryOperation::Abs),
+        Builtin::CEIL => unary(UnaryOperation::Ceil),
+        Builtin::COS => unary(UnaryOperation::Cos),
+        Builtin::EXP => unary(UnaryOperation::Exp),
+        Builtin::LOG => unary(UnaryOperation::Log),
+        Builtin::LOGICAL_NOT => unary(UnaryOperation::LogicalNot),
+        Builtin::NEG => unary(UnaryOperation::Neg),
+        Builtin::ROUND => unary(UnaryOperation::Round),
+        Builtin::RSQRT => unary(UnaryOperation::Rsqrt),
+        Builtin::SIGN => unary(UnaryOperation::Sign),
+        Builtin::SIN => unary(UnaryOperation::Sin),
+        Builtin::SQRT => unary(UnaryOperation::Sqrt),
+        Builtin::FLOOR_DIV => binary(BinaryOperation::FloorDiv),
+        Builtin::FLOOR_MOD => binary(BinaryOperation::FloorMod),
+        Builtin::MAXIMUM => binary(BinaryOperation::Maximum),
+        Builtin::MINIMUM => binary(BinaryOperation::Minimum),
+        Builtin::POW => binary(BinaryOperation::Power),
+        Builtin::SQUARED_DIFFERENCE => binary(BinaryOperation::SqDiff),
+        Builtin::EQUAL => comparison(Comparison::Equal),
+        Builtin::NOT_EQUAL => comparison(Comparison::NotEqual),
+        Builtin::GREATER => comparison(Comparison::Greater),
+        Builtin::GREATER_EQUAL => comparison(Comparison::GreaterOrEqual),
+        Builtin::LESS => comparison(Comparison::Less),
+        Builtin::LESS_EQUAL => comparison(Comparison::LessOrEqual),
+        Builtin::LOGICAL_AND => (LayerKind::LogicalBinary(LogicalOperation::And), 2),
+        Builtin::LOGICAL_OR => (LayerKind::LogicalBinary(LogicalOperation::Or), 2),
+        Builtin::SELECT_V2 => (LayerKind::Select, 3),
+        Builtin::CAST => (LayerKind::Cast, 1),
+        Builtin::FLOOR => (LayerKind::Floor, 1),
+        Builtin::QUANTIZE => (LayerKind::Quantize, 1),
+        _ => return None,
+    })
 }

@@ -16,6 +16,14 @@ pub(crate) struct Slide {
     pub pad: Vec<i32>,
 }
 
+impl Slide {
+    /// Without padding.
+    pub fn of(windows: &[Window]) -> Self {
+        let each = |field: fn(&Window) -> usize| windows.iter().map(|window| field(window) as i32).collect();
+        Self { kernel: each(|w| w.size), stride: each(|w| w.stride), dilation: each(|w| w.dilation), pad: Vec::new() }
+    }
+}
+
 impl Emitter {
     fn sizes(&mut self, sizes: &[usize]) -> ValueId {
         self.extents(sizes.iter().map(|&size| size as i64))
@@ -94,6 +102,25 @@ impl Emitter {
         }
     }
 
+    /// GATHER, on booleans too.
+    pub fn gather(&mut self, values: ValueId, indices: ValueId) -> Lowered {
+        let dtype = self.dtype(values);
+        let numbers = if dtype == DType::Bool { self.cast(values, DType::I8)? } else { values };
+        let gathered = self.push(Op::Gather, &[numbers, indices])?;
+        self.cast(gathered, dtype)
+    }
+
+    pub fn reverse(&mut self, x: ValueId, axis: usize) -> Lowered {
+        if self.shape(x)[axis] == 1 { Ok(x) } else { self.push(Op::Reverse { axis: axis as i32 }, &[x]) }
+    }
+
+    /// Repeats `x` to a shape that it broadcasts to.
+    pub fn broadcast(&mut self, x: ValueId, shape: &Shape) -> Lowered {
+        let raised = self.shape(x).raised_to(shape.rank());
+        let x = self.reshape(x, &raised)?;
+        self.tile(x, &shape.iter().zip(raised.iter()).map(|(to, from)| to / from).collect::<Vec<_>>())
+    }
+
     /// The entry of the vector `table` for each of the int32 `indices`.
     pub fn look_up(&mut self, table: Tensor, indices: ValueId) -> Lowered {
         let shape = self.shape(indices);
@@ -111,7 +138,7 @@ impl Emitter {
         let indices =
             self.constant(Tensor::from_ints(tensor::TensorType::new(DType::I32, [outer, positions.len()]), indices));
         let rows = self.reshape(x, [outer, extent, inner])?;
-        let picked = self.push(Op::Gather, &[rows, indices])?;
+        let picked = self.gather(rows, indices)?;
         self.reshape(picked, shape.with(axis, positions.len()))
     }
 
@@ -124,8 +151,6 @@ impl Emitter {
             pad.extend([window.before, needed.saturating_sub(*extent)].map(|side| side as i32));
             *extent = needed.min(*extent);
         }
-        let each = |field: fn(&Window) -> usize| windows.iter().map(|window| field(window) as i32).collect();
-        let slide = Slide { kernel: each(|w| w.size), stride: each(|w| w.stride), dilation: each(|w| w.dilation), pad };
-        Ok((self.slice(x, &vec![0; size.rank()], &size)?, slide))
+        Ok((self.slice(x, &vec![0; size.rank()], &size)?, Slide { pad, ..Slide::of(windows) }))
     }
 }

@@ -4,6 +4,7 @@ mod layout;
 mod scaling;
 
 use layer_graph::Reason;
+pub(crate) use layout::Slide;
 pub(crate) use scaling::Rescaling;
 use tensor::{DType, Shape, Tensor, TensorType};
 use tosa_ir::{Binary, Builder, Faults, NanMode, Op, Reduction, Unary, ValueId};

@@ -1,10 +1,10 @@
-use layer_graph::{Convolution2d, Reason, ensure};
+use layer_graph::{Convolution2d, Reason, TransposeConvolution2d, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType, Window};
 use tosa_ir::{Convolution, Op, ValueId};
 
 use super::Mapping;
-use crate::emit::{Lowered, Rescaling};
+use crate::emit::{Lowered, Rescaling, Slide};
 
 impl Mapping<'_> {
     /// TOSA has no groups, so each is a convolution of its own.
@@ -39,6 +39,21 @@ impl Mapping<'_> {
         self.scale_sums(sums, 3, 0..shape[3])
     }
 
+    pub(super) fn transposed_convolution(&mut self, descriptor: &TransposeConvolution2d) -> Lowered {
+        let (input, weights) = (&self.layer.input(0).shape, &self.layer.input(1).shape);
+        let (zero_points, bias, windows) =
+            (self.zero_points(0)?, self.bias(weights[0])?, descriptor.convolution.windows(weights));
+        // TOSA's `out_pad` is negative where the layer crops.
+        let out_pad = |axis: usize| {
+            let (before, uncropped) = (windows[axis].before as i32, windows[axis].reach(input[axis + 1]) as i32);
+            [-before, descriptor.size[axis] as i32 + before - uncropped]
+        };
+        let slide = Slide { pad: [out_pad(0), out_pad(1)].concat(), ..Slide::of(&windows) };
+        let sums =
+            self.push_convolution(Op::TransposeConv2d, [self.inputs[0], self.inputs[1], bias], zero_points, slide)?;
+        self.scale_sums(sums, 0, 0..weights[0])
+    }
+
     /// `operands` are the input, the weights and the bias.
     pub(super) fn convolve(
         &mut self,
@@ -49,6 +64,16 @@ impl Mapping<'_> {
     ) -> Lowered {
         let [x, weights, bias] = operands;
         let (x, slide) = self.emit.fit(x, windows)?;
+        self.push_convolution(op, [x, weights, bias], zero_points, slide)
+    }
+
+    fn push_convolution(
+        &mut self,
+        op: fn(Convolution) -> Op,
+        [x, weights, bias]: [ValueId; 3],
+        zero_points: [i32; 2],
+        slide: Slide,
+    ) -> Lowered {
         let acc_type = self.emit.dtype(bias);
         let attributes = Convolution {
             pad: slide.pad,

@@ -25,6 +25,11 @@ impl Mapping<'_> {
                 let extreme = self.emit.binary(if operation == Maximum { MAXIMUM } else { MINIMUM }, a, b)?;
                 self.emit.cast(extreme, dtype)
             }
+            (DType::I32, _) if self.layer.input(0).is_quantized() => self.unsupported(),
+            (DType::I32, Add | Sub | SqDiff) => self.combine(operation, a, b),
+            (DType::I32, Mul) => self.emit.mul(a, b),
+            (DType::I32, Div) => self.emit.binary(Binary::IntDiv, a, b),
+            (DType::I32, FloorDiv | FloorMod) => self.floor_division(operation == FloorMod),
             (DType::I8, Add | Sub | SqDiff) => self.on_common_scale(operation),
             (DType::I8, Mul) => {
                 let (first, second) = (self.affine(0)?, self.affine(1)?);
@@ -43,6 +48,25 @@ impl Mapping<'_> {
             }
             _ => self.unsupported(),
         }
+    }
+
+    /// INTDIV rounds toward zero, which is one too high when it leaves a remainder of another sign than the divisor.
+    fn floor_division(&mut self, wants_remainder: bool) -> Lowered {
+        let (e, a, b) = (&mut *self.emit, self.inputs[0], self.inputs[1]);
+        let quotient = e.binary(Binary::IntDiv, a, b)?;
+        let multiple = e.mul(quotient, b)?;
+        let remainder = e.sub(a, multiple)?;
+        let signs = e.binary(Binary::BitwiseXor, remainder, b)?;
+        let (is_exact, sign_mask) = (
+            e.binary(Binary::Equal, remainder, 0)?,
+            e.binary(Binary::ArithmeticRightShift { round: false }, signs, 31)?,
+        );
+        let minus_one_if_high = e.select(is_exact, 0, sign_mask)?;
+        if !wants_remainder {
+            return e.add(quotient, minus_one_if_high);
+        }
+        let correction = e.binary(Binary::BitwiseAnd, b, minus_one_if_high)?;
+        e.add(remainder, correction)
     }
 
     /// The rows start after the zero divisor and wrap around, so that dividing by zero is an index out of range.

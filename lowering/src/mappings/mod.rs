@@ -1,10 +1,12 @@
 //! The TOSA operators that each layer becomes.
 
 mod arg_min_max;
+mod batch_matmul;
 mod convolution;
 mod elementwise_binary;
 mod floor;
 mod fully_connected;
+mod logic;
 mod movement;
 mod pooling;
 mod power;
@@ -12,6 +14,7 @@ mod quantization;
 mod reduction;
 mod resize;
 mod softmax;
+mod unary;
 
 use layer_graph::{Affine, Layer, LayerKind, Reason};
 use tensor::DType;
@@ -45,12 +48,19 @@ impl Mapping<'_> {
             LayerKind::FullyConnected(descriptor) => self.fully_connected(descriptor),
             LayerKind::Pooling2d(pooling) => self.pooling(pooling),
             LayerKind::Resize(resize) => self.resize(resize),
-            LayerKind::Concat { axis } => self.concat(*axis),
-            LayerKind::Pad(pad) => self.pad(pad),
-            LayerKind::Reshape { .. } => Ok(self.inputs[0]),
+            LayerKind::Activation(activation) => self.activation(*activation),
+            LayerKind::ElementwiseUnary(operation) => self.unary(*operation),
+            LayerKind::Comparison(comparison) => self.comparison(*comparison),
+            LayerKind::LogicalBinary(operation) => self.logical(*operation),
+            LayerKind::Select => self.select(),
+            LayerKind::Cast => self.cast(),
+            LayerKind::Reduce { operation, axes } => self.reduce(*operation, axes),
+            LayerKind::TransposeConvolution2d(descriptor) => self.transposed_convolution(descriptor),
+            LayerKind::BatchMatMul(descriptor) => self.batch_matmul(descriptor),
+            LayerKind::Splitter { views, .. } => return self.split(views),
             kind => match kind.binary_operation() {
                 Some(operation) => self.elementwise_binary(operation),
-                None => Err(Reason("this layer type has no TOSA mapping".into())),
+                None => self.movement(),
             },
         }?;
         let clamped = match layer.bounds.on(layer.output())? {

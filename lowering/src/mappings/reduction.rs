@@ -1,7 +1,7 @@
-use layer_graph::Axes;
+use layer_graph::{Axes, ReduceOperation};
 use tensor::fixed_point::Rounding;
 use tensor::{DType, Tensor, TensorType, Window};
-use tosa_ir::{Op, Reduction, ValueId};
+use tosa_ir::{NanMode, Op, Reduction, ValueId};
 
 use super::Mapping;
 use crate::emit::{Lowered, Rescaling};
@@ -26,6 +26,26 @@ impl Mapping<'_> {
             }
             _ => self.unsupported(),
         }
+    }
+
+    pub(super) fn reduce(&mut self, operation: ReduceOperation, axes: &Axes) -> Lowered {
+        use ReduceOperation::*;
+        let is_plain = !self.layer.input(0).is_quantized();
+        let reduction = match (operation, self.dtype()) {
+            (Mean, _) => return self.mean(axes),
+            (Sum, DType::I8) => {
+                let sum = self.sum_of_steps(axes)?;
+                return self.requantize(sum, self.affine(0)?.scale.into());
+            }
+            (Sum, DType::I32 | DType::F32) if is_plain => Reduction::Sum,
+            (Prod, DType::F32) => Reduction::Product,
+            (Max, DType::Bool) => Reduction::Any,
+            (Min, DType::Bool) => Reduction::All,
+            (Max, DType::I8 | DType::I16 | DType::I32 | DType::F32) => Reduction::Max(NanMode::Propagate),
+            (Min, DType::I8 | DType::I16 | DType::I32 | DType::F32) => Reduction::Min(NanMode::Propagate),
+            _ => return self.unsupported(),
+        };
+        self.reduce_axes(self.inputs[0], reduction, axes)
     }
 
     /// The int32 sum of an 8-bit input less its zero point. Over an image, that is a convolution with ones, which an

@@ -1,4 +1,4 @@
-//! Bilinear resizing, which LiteRT computes in three ways: f32 in f32, uint8 in f32 too, and int8 on 10-bit
+//! Resizing. LiteRT computes the bilinear kind in three ways: f32 in f32, uint8 in f32 too, and int8 on 10-bit
 //! coordinates. TOSA's RESIZE serves wherever it gives the same result and its limits allow; otherwise the four
 //! neighbours are gathered and weighed explicitly.
 
@@ -12,7 +12,6 @@ use crate::emit::{Lowered, Rescaling};
 
 impl Mapping<'_> {
     pub(super) fn resize(&mut self, resize: &Resize) -> Lowered {
-        ensure!(resize.method == ResizeMethod::Bilinear, "only bilinear resizing is supported");
         let (x, input) = (self.inputs[0], self.layer.input(0));
         let axes =
             [0, 1].map(|axis| Axis { resize, input: input.shape[axis + 1] as i64, output: resize.size[axis] as i64 });
@@ -23,8 +22,9 @@ impl Mapping<'_> {
             return self.emit.tile(x, &[1, resize.size[0], resize.size[1], 1]);
         }
         match input.dtype {
+            _ if resize.method == ResizeMethod::NearestNeighbor => self.resize_nearest(resize),
             DType::F32 => match axes.map(Axis::exact_grid) {
-                grids if grids.iter().all(Grid::fits_resize) => self.resize_operator(grids),
+                grids if grids.iter().all(Grid::fits_resize) => self.resize_operator(ResizeMode::Bilinear, grids),
                 _ => self.weigh_neighbours(x, axes.map(Axis::float_samples)),
             },
             DType::U8 => self.resize_unsigned(axes),
@@ -36,6 +36,32 @@ impl Mapping<'_> {
                 self.emit.rescale(sums, Rescaling::by(scale, Rounding::Single), DType::I8)
             }
             _ => self.unsupported(),
+        }
+    }
+
+    /// A whole factor is a RESIZE, which an NPU prefers. Anything else gathers the positions that LiteRT finds in f32.
+    fn resize_nearest(&mut self, resize: &Resize) -> Lowered {
+        let (x, shape) = (self.inputs[0], &self.layer.input(0).shape);
+        let sources = [0, 1].map(|axis| resize.nearest_sources(axis, shape[axis + 1]));
+        let grid = |axis: usize| {
+            let (extent, outputs) = (shape[axis + 1], resize.size[axis]);
+            let factor = outputs / extent;
+            let repeats =
+                factor > 0 && sources[axis].iter().enumerate().all(|(output, &source)| source == output / factor);
+            let grid = Grid {
+                first: 1 - factor as i64,
+                step: 2,
+                unit: 2 * factor as i64,
+                extent: extent as i64,
+                outputs: outputs as i64,
+            };
+            (repeats && grid.fits_resize()).then_some(grid)
+        };
+        match (grid(0), grid(1), self.dtype()) {
+            (Some(y), Some(x), DType::I8 | DType::I16 | DType::F32) => {
+                self.resize_operator(ResizeMode::Nearest, [y, x])
+            }
+            _ => (0..2).try_fold(x, |x, axis| self.emit.pick(x, axis + 1, &sources[axis])),
         }
     }
 
@@ -59,20 +85,20 @@ impl Mapping<'_> {
     /// The blends in int32, scaled up by both grids' units.
     fn integer_sums(&mut self, grids: [Grid; 2]) -> Lowered {
         if grids.iter().all(Grid::fits_resize) {
-            return self.resize_operator(grids);
+            return self.resize_operator(ResizeMode::Bilinear, grids);
         }
         let wide = self.emit.cast(self.inputs[0], DType::I32)?;
         self.weigh_neighbours(wide, grids.map(Grid::samples))
     }
 
-    fn resize_operator(&mut self, [y, x]: [Grid; 2]) -> Lowered {
+    fn resize_operator(&mut self, mode: ResizeMode, [y, x]: [Grid; 2]) -> Lowered {
         let operands = [
             self.inputs[0],
             self.emit.extents([y.unit, y.step, x.unit, x.step]),
             self.emit.extents([y.first, x.first]),
             self.emit.extents([y.border(), x.border()]),
         ];
-        self.emit.push(Op::Resize(ResizeMode::Bilinear), &operands)
+        self.emit.push(Op::Resize(mode), &operands)
     }
 
     /// Multiplies and adds in LiteRT's order, so that floats round as they do there.

@@ -58,12 +58,7 @@ pub(super) fn translate(site: &mut Site, op: &Op) -> Option<NodeId> {
 fn unary(draft: &mut Draft, op: Unary, x: NodeId) -> NodeId {
     let dtype = draft.dtype(x);
     let direct = match op {
-        Unary::Abs if dtype == DType::I32 => {
-            let zero = draft.int(0);
-            let negated = draft.ints(LaneOp::Sub, &[zero, x]);
-            return draft.ints(LaneOp::Max, &[x, negated]);
-        }
-        Unary::Abs => return with_bits(draft, LaneOp::And, x, i32::MAX),
+        Unary::Abs => return draft.magnitude(x),
         Unary::BitwiseNot => return with_bits(draft, LaneOp::Xor, x, -1),
         Unary::LogicalNot => return with_bits(draft, LaneOp::Xor, x, 1),
         Unary::Reciprocal => return draft.reciprocal(x),

@@ -79,8 +79,15 @@ impl Site<'_> {
             return None;
         }
         match op {
-            Op::Conv2d(convolution) => self.convolution(convolution, Mixing::Dense),
-            Op::DepthwiseConv2d(convolution) => self.convolution(convolution, Mixing::Depthwise),
+            Op::Conv2d(attributes) => self.draft.checked_convolution(x, self.convolution(attributes, Mixing::Dense)?),
+            Op::DepthwiseConv2d(attributes) => {
+                self.draft.checked_convolution(x, self.convolution(attributes, Mixing::Depthwise)?)
+            }
+            Op::TransposeConv2d(attributes) => {
+                let (origins, size) =
+                    ([0, 2].map(|side| attributes.pad[side].into()), [result.shape[1], result.shape[2]]);
+                self.draft.transposed_convolution(x, self.convolution(attributes, Mixing::Dense)?, origins, size)
+            }
             Op::MatMul => {
                 let ([batches, rows, depth], columns) = (shape.dims(), result.shape[2]);
                 let zero_points = [self.scalar(2)?, self.scalar(3)?];
@@ -122,10 +129,10 @@ impl Site<'_> {
         }
     }
 
-    fn convolution(&mut self, attributes: &tosa_ir::Convolution, mixing: Mixing) -> Option<NodeId> {
+    fn convolution(&self, attributes: &tosa_ir::Convolution, mixing: Mixing) -> Option<Convolution> {
         let (weights, bias, channels) = (self.constant(1)?, self.constant(2)?, self.result.shape[3]);
         let kernel = &weights.shape()[usize::from(mixing == Mixing::Dense)..];
-        let convolution = Convolution {
+        Some(Convolution {
             mixing,
             input: self.draft.shape(self.inputs[0]).dims(),
             windows: [0, 1].map(|axis| attributes.window(axis, kernel[axis])),
@@ -134,8 +141,7 @@ impl Site<'_> {
             input_zero_point: self.scalar(3)?,
             weight_zero_point: self.scalar(4)?,
             epilogue: Epilogue::None,
-        };
-        self.draft.checked_convolution(self.inputs[0], convolution)
+        })
     }
 
     fn samples(&self) -> Option<[Vec<Sample>; 2]> {

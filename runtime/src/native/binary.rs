@@ -27,6 +27,21 @@ impl Workload<'_> {
             // LiteRT compares codes, whatever their scales.
             (DType::I8 | DType::I16 | DType::I32, Maximum) => LaneOp::Max,
             (DType::I8 | DType::I16 | DType::I32, Minimum) => LaneOp::Min,
+            (DType::I32, _) if self.layer.input(0).is_quantized() => return self.unsupported(),
+            (DType::I32, Add) => LaneOp::Add,
+            (DType::I32, Sub) => LaneOp::Sub,
+            (DType::I32, Mul) => LaneOp::WrappingMul,
+            (DType::I32, Div) => LaneOp::Div,
+            (DType::I32, FloorDiv) => LaneOp::FloorDiv,
+            (DType::I32, FloorMod) => {
+                let quotient = self.draft.ints(LaneOp::FloorDiv, &operands);
+                let multiple = self.draft.ints(LaneOp::WrappingMul, &[quotient, operands[1]]);
+                return Ok(self.draft.ints(LaneOp::WrappingSub, &[operands[0], multiple]));
+            }
+            (DType::I32, SqDiff) => {
+                let difference = self.draft.ints(LaneOp::Sub, &operands);
+                return Ok(self.draft.ints(LaneOp::WrappingMul, &[difference; 2]));
+            }
             (DType::I8, Add | Sub) => {
                 let (aligned, unit) = self.aligned(20)?;
                 let sum = self.draft.ints(if operation == Add { LaneOp::Add } else { LaneOp::Sub }, &aligned);
@@ -66,12 +81,15 @@ impl Workload<'_> {
 
     /// Both inputs in one unit, which is `2^bits` times finer than twice the coarser scale; and that unit.
     fn aligned(&mut self, bits: i32) -> Result<([NodeId; 2], f64), layer_graph::Reason> {
-        let inputs = [self.centred(0)?, self.centred(1)?];
-        let common = 2.0 * inputs[0].1.max(inputs[1].1);
-        let mut align = |(node, scale): (NodeId, f64)| {
-            let widened = self.draft.with_ints(LaneOp::WrappingMul, node, &[1 << bits]);
-            multiplier(scale / common).map(|scale| self.draft.rescale(widened, &[scale], Rounding::Double))
-        };
-        Ok(([align(inputs[0])?, align(inputs[1])?], common / f64::from(1 << bits)))
+        let scale = |input: usize| self.layer.input(input).working_affine().map(|affine| f64::from(affine.scale));
+        let common = 2.0 * scale(0)?.max(scale(1)?);
+        Ok(([self.in_units(0, bits, common)?, self.in_units(1, bits, common)?], common / f64::from(1 << bits)))
+    }
+
+    /// A quantized input in units of `whole / 2^bits`.
+    pub fn in_units(&mut self, input: usize, bits: i32, whole: f64) -> Built {
+        let (node, scale) = self.centred(input)?;
+        let widened = self.draft.with_ints(LaneOp::WrappingMul, node, &[1 << bits]);
+        Ok(self.draft.rescale(widened, &[multiplier(scale / whole)?], Rounding::Double))
     }
 }

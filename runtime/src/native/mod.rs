@@ -4,10 +4,12 @@
 //! layer's TOSA mapping, beyond the graph and the fixed-point primitives.
 
 mod binary;
+mod logic;
 mod movement;
 mod quantization;
 mod reduction;
 mod spatial;
+mod unary;
 mod weighted;
 
 use std::collections::HashMap;
@@ -118,12 +120,19 @@ impl Workload<'_> {
             LayerKind::FullyConnected(descriptor) => self.fully_connected(descriptor),
             LayerKind::Pooling2d(pooling) => self.pooling(pooling),
             LayerKind::Resize(resize) => self.resize(resize),
-            LayerKind::Concat { axis } => self.concat(*axis),
-            LayerKind::Pad(pad) => self.pad(pad),
-            LayerKind::Reshape { .. } => Ok(self.inputs[0]),
+            LayerKind::Activation(activation) => self.activation(*activation),
+            LayerKind::ElementwiseUnary(operation) => self.unary(*operation),
+            LayerKind::Comparison(comparison) => self.comparison(*comparison),
+            LayerKind::LogicalBinary(operation) => self.logical(*operation),
+            LayerKind::Select => self.select(),
+            LayerKind::Cast => self.cast(),
+            LayerKind::Reduce { operation, axes } => self.reduce(*operation, axes),
+            LayerKind::TransposeConvolution2d(descriptor) => self.transposed_convolution(descriptor),
+            LayerKind::BatchMatMul(descriptor) => self.batch_matmul(descriptor),
+            LayerKind::Splitter { views, .. } => return self.split(views),
             kind => match kind.binary_operation() {
                 Some(operation) => self.binary(operation),
-                None => Err(Reason("this layer type has no native workload".into())),
+                None => self.movement(),
             },
         }?;
         let output = layer.output();

@@ -1,7 +1,7 @@
-//! ArgMinMax, Mean and Softmax.
+//! ArgMinMax, reductions and Softmax.
 
 use kernels::{ArgExtreme, Fold, LaneOp, Nan};
-use layer_graph::{Axes, Extremum, Reason, Softmax};
+use layer_graph::{Axes, Extremum, Reason, ReduceOperation, Softmax};
 use tensor::fixed_point::{self, Rounding};
 use tensor::{DType, TensorType};
 
@@ -38,6 +38,24 @@ impl Workload<'_> {
             }
             _ => self.unsupported(),
         }
+    }
+
+    pub fn reduce(&mut self, operation: ReduceOperation, axes: &Axes) -> Built {
+        use DType::{Bool, F32, I8, I16, I32};
+        let fold = match (operation, self.dtype()) {
+            (ReduceOperation::Mean, _) => return self.mean(axes),
+            (ReduceOperation::Sum, I8) => {
+                let (centred, scale) = self.centred(0)?;
+                let sum = self.fold_axes(centred, Fold::Sum, axes);
+                return self.requantize(sum, scale);
+            }
+            (ReduceOperation::Sum, I32 | F32) if !self.layer.input(0).is_quantized() => Fold::Sum,
+            (ReduceOperation::Prod, F32) => Fold::Product,
+            (ReduceOperation::Max, Bool | I8 | I16 | I32 | F32) => Fold::Max(Nan::Wins),
+            (ReduceOperation::Min, Bool | I8 | I16 | I32 | F32) => Fold::Min(Nan::Wins),
+            _ => return self.unsupported(),
+        };
+        Ok(self.fold_axes(self.inputs[0], fold, axes))
     }
 
     fn fold_axes(&mut self, node: NodeId, fold: Fold, axes: &Axes) -> NodeId {

@@ -27,10 +27,12 @@ impl Workload<'_> {
     }
 
     pub fn resize(&mut self, resize: &Resize) -> Built {
-        ensure!(resize.method == ResizeMethod::Bilinear, "only bilinear resizing is supported");
         let (x, input) = (self.inputs[0], self.layer.input(0));
         let axes = [0, 1].map(|axis| Axis { resize, input: input.shape[axis + 1], output: resize.size[axis] });
         match input.dtype {
+            _ if resize.method == ResizeMethod::NearestNeighbor => Ok([2, 1]
+                .into_iter()
+                .fold(x, |x, axis| self.draft.pick(x, axis, resize.nearest_sources(axis - 1, input.shape[axis])))),
             DType::F32 => Ok(self.draft.blend(x, axes.map(Axis::float_blends))),
             DType::U8 => {
                 let stored = self.draft.offset(x, 128);

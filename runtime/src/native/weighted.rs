@@ -1,9 +1,11 @@
-//! Convolutions and FullyConnected.
+//! Convolutions and matrix products.
 
-use kernels::{Convolution, Epilogue, LaneOp, Mixing};
-use layer_graph::{Convolution2d, FullyConnected, Reason, ensure, refuse};
+use kernels::{Convolution, Epilogue, LaneOp, MatMul, Mixing, View};
+use layer_graph::{
+    BatchMatMul, Convolution2d, FullyConnected, MatrixForm, Reason, TransposeConvolution2d, ensure, refuse,
+};
 use tensor::fixed_point::Rounding;
-use tensor::{DType, Tensor, TensorType, Window};
+use tensor::{DType, Shape, Tensor, TensorType, Window};
 
 use super::{Built, Workload, multiplier};
 use crate::plan::NodeId;
@@ -53,6 +55,49 @@ impl Workload<'_> {
         self.encode(bounded)
     }
 
+    pub fn transposed_convolution(&mut self, descriptor: &TransposeConvolution2d) -> Built {
+        let weights = self.layer.constant(1)?;
+        let (windows, bias) = (descriptor.convolution.windows(weights.shape()), self.bias(weights.shape()[0])?);
+        let convolution = self.describe(Mixing::Dense, self.inputs[0], windows, weights, bias, 0)?;
+        let origins = windows.map(|window| -(window.before as i64));
+        let Some(sums) = self.draft.transposed_convolution(self.inputs[0], convolution, origins, descriptor.size)
+        else {
+            refuse!("its sums can overflow 32 bits, or the product of its strides is over 256")
+        };
+        self.scale_sums(sums, 0)
+    }
+
+    pub fn batch_matmul(&mut self, descriptor: &BatchMatMul) -> Built {
+        let (output, dtype) = (&self.layer.output().shape, self.dtype());
+        let (batch, &[rows, columns]) = output.split_last_chunk().expect("inferred to be matrices");
+        let [a, b] = [0, 1].map(|input| {
+            let shape = &self.layer.input(input).shape;
+            let (batches, &[height, width]) =
+                (batch.iter().product(), shape.last_chunk().expect("inferred to be matrices"));
+            let whole = Shape::from([batch, &[height, width]].concat());
+            let matrices =
+                self.draft.rearrange(self.inputs[input], View::broadcast(shape, &whole), [batches, height, width]);
+            if descriptor.forms[input] == MatrixForm::Transposed {
+                self.draft.transpose(matrices, &[0, 2, 1])
+            } else {
+                matrices
+            }
+        });
+        let affines = match (dtype, self.draft.dtype(b)) {
+            (DType::F32, DType::F32) => None,
+            (DType::I8, DType::I8) => {
+                Some([self.layer.input(0).working_affine()?, self.layer.input(1).working_affine()?])
+            }
+            _ => return self.unsupported(),
+        };
+        let ([batches, _, depth], zero_points) =
+            (self.draft.shape(a).dims(), affines.map_or([0, 0], |both| both.map(|affine| affine.zero_point)));
+        let matmul = MatMul { dtype, batches, rows, depth, columns, zero_points, epilogue: Epilogue::None };
+        ensure!(dtype == DType::F32 || matmul.sum_bound() <= i32::MAX.into(), "its sums can overflow 32 bits");
+        let sums = self.draft.matmul(a, b, matmul);
+        affines.map_or(Ok(sums), |[a, b]| self.requantize(sums, f64::from(a.scale) * f64::from(b.scale)))
+    }
+
     fn bias(&self, channels: usize) -> Result<Tensor, Reason> {
         let ty = TensorType::new(if self.dtype() == DType::F32 { DType::F32 } else { DType::I32 }, [channels]);
         Ok(if self.inputs.len() > 2 { self.layer.constant(2)?.reshaped(ty.shape) } else { Tensor::zeros(ty) })
@@ -68,6 +113,22 @@ impl Workload<'_> {
         bias: Tensor,
         channel_axis: usize,
     ) -> Built {
+        let convolution = self.describe(mixing, x, windows, weights, bias, channel_axis)?;
+        let Some(sums) = self.draft.checked_convolution(x, convolution) else {
+            refuse!("its sums can overflow 32 bits, or one padded row of windows takes over 256 MiB")
+        };
+        Ok(sums)
+    }
+
+    fn describe(
+        &self,
+        mixing: Mixing,
+        x: NodeId,
+        windows: [Window; 2],
+        weights: Tensor,
+        bias: Tensor,
+        channel_axis: usize,
+    ) -> Result<Convolution, Reason> {
         let [input_zero_point, weight_zero_point] =
             match [self.dtype(), weights.dtype(), bias.dtype(), self.layer.output().working_dtype()] {
                 [DType::F32, DType::F32, DType::F32, DType::F32] => [0, 0],
@@ -80,15 +141,10 @@ impl Workload<'_> {
                     );
                     [self.layer.input(0).working_affine()?.zero_point, zero_point]
                 }
-                _ => return self.unsupported(),
+                _ => return Err(self.layer.unsupported_types()),
             };
         let (input, epilogue) = (self.draft.shape(x).dims(), Epilogue::None);
-        let convolution =
-            Convolution { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, epilogue };
-        let Some(sums) = self.draft.checked_convolution(x, convolution) else {
-            refuse!("its sums can overflow 32 bits, or one padded row of windows takes over 256 MiB")
-        };
-        Ok(sums)
+        Ok(Convolution { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, epilogue })
     }
 
     /// What one unit of a sum is in units of the output, for each channel or for all.

@@ -75,6 +75,16 @@ impl Draft {
         if dtype == DType::I32 { node } else { self.map(LaneOp::SignExtend, &[node, bits], dtype) }
     }
 
+    /// The absolute value of f32 or int32. The least int32 has none.
+    pub fn magnitude(&mut self, node: NodeId) -> NodeId {
+        let [zero, all_but_sign] = [0, i32::MAX].map(|value| self.int(value));
+        if self.dtype(node) == DType::F32 {
+            return self.floats(LaneOp::And, &[node, all_but_sign]);
+        }
+        let negated = self.ints(LaneOp::Sub, &[zero, node]);
+        self.ints(LaneOp::Max, &[node, negated])
+    }
+
     pub fn reciprocal(&mut self, node: NodeId) -> NodeId {
         let one = self.float(1.0);
         self.floats(LaneOp::FloatDiv, &[one, node])

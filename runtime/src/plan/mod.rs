@@ -7,6 +7,7 @@
 mod arena;
 mod arithmetic;
 mod compile;
+mod convolutions;
 mod draft;
 mod epilogues;
 mod execute;

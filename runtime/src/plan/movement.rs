@@ -1,6 +1,6 @@
 //! Shorthands for moving elements, and for the kernels that work on images.
 
-use kernels::{Blend, Concat, Convolution, Fold, Gather, Pad, Pool, Rearrange, Resize, View};
+use kernels::{Blend, Concat, Fold, Gather, Pad, Pool, Rearrange, Resize, View};
 use tensor::{DType, Shape, Tensor, TensorType, Window};
 
 use super::{Draft, NodeId};
@@ -86,30 +86,5 @@ impl Draft {
         let shape = [input[0], rows.len(), columns.len(), input[3]];
         let ty = TensorType::new(if dtype == DType::F32 { dtype } else { DType::I32 }, shape);
         self.kernel(Resize { dtype, input, rows, columns }.compile(self.isa), &[node], ty)
-    }
-
-    /// A convolution, unless its sums might overflow or its padding would take unreasonable memory. A depthwise one
-    /// may have several output channels for each input channel.
-    pub fn checked_convolution(&mut self, mut input: NodeId, mut convolution: Convolution) -> Option<NodeId> {
-        const MAX_STAGING_BYTES: usize = 256 << 20;
-        let ([batch, height, width, channels], outputs) = (convolution.input, convolution.bias.shape().count());
-        let multiplies_channels = convolution.mixing == kernels::Mixing::Depthwise && outputs > channels;
-        if multiplies_channels && channels == 1 {
-            let weights = convolution.weights.reshaped([convolution.weights.shape().count() / outputs, outputs]);
-            (convolution.mixing, convolution.weights) = (kernels::Mixing::Dense, weights.transposed(&[1, 0]));
-        } else if multiplies_channels {
-            convolution.input[3] = outputs;
-        }
-        let may_overflow = || convolution.sum_bounds().into_iter().any(|bound| bound > i32::MAX.into());
-        if convolution.staging_bytes() > MAX_STAGING_BYTES
-            || (convolution.weights.dtype() == DType::I8 && may_overflow())
-        {
-            return None;
-        }
-        if convolution.input[3] != channels {
-            let elements = self.reshape(input, [batch * height * width * channels, 1]);
-            input = self.tile(elements, &[1, outputs / channels]);
-        }
-        Some(self.convolution(input, convolution))
     }
 }

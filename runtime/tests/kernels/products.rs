@@ -90,6 +90,30 @@ fn depthwise_convolutions() {
 }
 
 #[test]
+fn transposed_convolutions() {
+    property(80, |rng, case| {
+        let (dtype, [height, width, depth, outputs]) =
+            (pick(rng, [DType::I8, DType::F32]), [(); 4].map(|()| rng.usize(4..=7)));
+        let (kernel, stride) = ([(); 2].map(|()| rng.i32(1..=4)), vec![rng.i32(1..=3), rng.i32(1..=3)]);
+        let pad = (0..4).map(|side| rng.i32((1 - kernel[side / 2]).max(-2)..=3)).collect();
+        let bias = if dtype == DType::F32 {
+            random(rng, dtype, [outputs])
+        } else {
+            random_in(rng, DType::I32, [outputs], -999..=999)
+        };
+        let attributes = Convolution { pad, stride, dilation: vec![1; 2], acc_type: bias.dtype(), local_bound: false };
+        let operands = [
+            case.input(random(rng, dtype, [2, height, width, depth])),
+            case.constant(random(rng, dtype, [outputs, kernel[0] as usize, kernel[1] as usize, depth])),
+            case.constant(bias),
+            case.scalar(dtype, zero_point(rng, dtype)),
+            case.scalar(dtype, zero_point(rng, dtype)),
+        ];
+        (case.op(Op::TransposeConv2d(attributes), &operands), "convolution")
+    });
+}
+
+#[test]
 fn matrix_products() {
     property(100, |rng, case| {
         let dtype = pick(rng, [DType::I8, DType::I8, DType::F32]);

@@ -37,7 +37,7 @@ pub(super) fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
     }
 }
 
-/// Takes data that a writer padded to a multiple of eight bytes, too.
+/// Takes data that a writer padded to a multiple of eight bytes, too. Arm's writers pad an empty shape to eight.
 pub(super) fn unpack(ty: &TensorType, bytes: &[u8]) -> Result<Tensor, DataError> {
     let count = ty.shape.count();
     let expected = match ty.dtype {
@@ -45,7 +45,7 @@ pub(super) fn unpack(ty: &TensorType, bytes: &[u8]) -> Result<Tensor, DataError>
         DType::I48 => count.saturating_mul(6),
         _ => ty.bytes(),
     };
-    if bytes.len() < expected || bytes.len() > expected.next_multiple_of(8) {
+    if bytes.len() < expected || bytes.len() > expected.max(1).next_multiple_of(8) {
         return Err(DataError::Length { ty: ty.clone(), expected, found: bytes.len() });
     }
     let bytes = &bytes[..expected];

@@ -200,8 +200,7 @@ impl Refmodel {
             }
             Ok(names.into_iter().zip(files).map(|(name, file)| (name.clone(), folder.join(file))).collect())
         };
-        // As in Arm's model, a graph named by the flag is not looked for in the folder.
-        let graph = flags.tosa_file.clone().or_else(|| Some(given.join(file.tosa_file.as_ref()?)));
+        let graph = flags.tosa_file.as_ref().or(file.tosa_file.as_ref()).map(|graph| given.join(graph));
         Ok(Test {
             graph: graph.ok_or_else(|| Error::Usage("no tosa_file is given".into()))?,
             inputs: bind("ifm", given, |d| [&d.ifm_name, &d.ifm_file])?,

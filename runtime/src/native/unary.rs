@@ -1,0 +1,114 @@
+//! Activation and ElementwiseUnary.
+
+use std::f32::consts::{FRAC_2_PI, SQRT_2};
+
+use kernels::LaneOp::{self, FloatAdd, FloatDiv, FloatMul};
+use kernels::Nan;
+use layer_graph::{Activation, Affine, Reason, UnaryOperation};
+use tensor::DType;
+
+use super::{Built, Workload};
+use crate::plan::{Draft, NodeId};
+
+impl Workload<'_> {
+    pub fn activation(&mut self, activation: Activation) -> Built {
+        if self.dtype() != DType::F32 {
+            return self.table(|input, output| activation.table(input, output));
+        }
+        let (d, x) = (&mut *self.draft, self.inputs[0]);
+        Ok(match activation {
+            Activation::Abs => self.unary(UnaryOperation::Abs)?,
+            Activation::Sqrt => self.unary(UnaryOperation::Sqrt)?,
+            Activation::Clamp(bounds) => d.with_floats(LaneOp::FloatClamp, x, &[bounds.min, bounds.max]),
+            Activation::Sigmoid => d.sigmoid(x),
+            Activation::Square => d.floats(FloatMul, &[x, x]),
+            Activation::Linear { a, b } => chain(d, x, &[(FloatMul, &[a]), (FloatAdd, &[b])]),
+            Activation::Tanh { a, b } => chain(d, x, &[(FloatMul, &[b]), (LaneOp::Tanh, &[]), (FloatMul, &[a])]),
+            Activation::LeakyRelu { alpha } => with_negative_side(d, x, &[(FloatMul, &[alpha])]),
+            Activation::Elu { alpha } => with_negative_side(d, x, &[(LaneOp::ExpMinusOne, &[]), (FloatMul, &[alpha])]),
+            Activation::HardSwish => {
+                gated(d, x, x, &[(FloatAdd, &[3.0]), (LaneOp::FloatClamp, &[0.0, 6.0]), (FloatDiv, &[6.0])])
+            }
+            Activation::Gelu { approximate: false } => {
+                gated(d, x, x, &[(FloatDiv, &[SQRT_2]), (LaneOp::Erf, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])])
+            }
+            Activation::Gelu { approximate: true } => {
+                let square = d.floats(FloatMul, &[x, x]);
+                let cubic = gated(d, x, square, &[(FloatMul, &[Activation::GELU_CUBIC]), (FloatAdd, &[1.0])]);
+                gated(
+                    d,
+                    x,
+                    cubic,
+                    &[(FloatMul, &[FRAC_2_PI.sqrt()]), (LaneOp::Tanh, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])],
+                )
+            }
+            Activation::SoftRelu => {
+                // Setting the sign bit gives -|x|, whose exponential cannot overflow.
+                let excess =
+                    chain(d, x, &[(LaneOp::Or, &[-0.0]), (LaneOp::Exp, &[]), (FloatAdd, &[1.0]), (LaneOp::Log, &[])]);
+                let positive = d.with_floats(LaneOp::FloatMax(Nan::Wins), x, &[0.0]);
+                d.floats(FloatAdd, &[positive, excess])
+            }
+        })
+    }
+
+    pub fn unary(&mut self, operation: UnaryOperation) -> Built {
+        use UnaryOperation::*;
+        let (dtype, is_quantized, x) = (self.dtype(), self.layer.input(0).is_quantized(), self.inputs[0]);
+        let d = &mut *self.draft;
+        let zero = d.int(0);
+        Ok(match (dtype, operation) {
+            _ if is_quantized => self.table(|input, output| operation.table(input, output))?,
+            (DType::Bool, LogicalNot) => d.map(LaneOp::Equal, &[x, zero], dtype),
+            (DType::F32 | DType::I32, Abs) => d.magnitude(x),
+            (DType::I32, Neg) => d.ints(LaneOp::Sub, &[zero, x]),
+            (DType::F32, Neg) => d.with_floats(LaneOp::Xor, x, &[-0.0]),
+            (DType::F32 | DType::I32, Sign) => {
+                let greater = if dtype == DType::F32 { LaneOp::FloatGreater } else { LaneOp::Greater };
+                let sides = [d.ints(greater.clone(), &[x, zero]), d.ints(greater, &[zero, x])];
+                let sign = d.ints(LaneOp::WrappingSub, &sides);
+                if dtype == DType::F32 { d.floats(LaneOp::ToFloat, &[sign]) } else { sign }
+            }
+            (DType::F32, Rsqrt) => {
+                let root = d.floats(LaneOp::Sqrt, &[x]);
+                d.reciprocal(root)
+            }
+            (DType::F32, Ceil) => d.floats(LaneOp::Ceil, &[x]),
+            (DType::F32, Cos) => d.floats(LaneOp::Cos, &[x]),
+            (DType::F32, Exp) => d.floats(LaneOp::Exp, &[x]),
+            (DType::F32, Log) => d.floats(LaneOp::Log, &[x]),
+            (DType::F32, Round) => d.floats(LaneOp::RoundTiesEven, &[x]),
+            (DType::F32, Sin) => d.floats(LaneOp::Sin, &[x]),
+            (DType::F32, Sqrt) => d.floats(LaneOp::Sqrt, &[x]),
+            _ => self.unsupported()?,
+        })
+    }
+
+    fn table(&mut self, entries: impl FnOnce(Affine, Affine) -> Result<[i8; 256], Reason>) -> Built {
+        if self.dtype() != DType::I8 {
+            return self.unsupported();
+        }
+        let entries = entries(self.layer.input(0).working_affine()?, self.layer.output().working_affine()?)?;
+        Ok(self.draft.tabulate(self.inputs[0], DType::I8, |code| entries[(code + 128) as usize].into()))
+    }
+}
+
+/// Float operations in turn, each with its constant operands.
+type Steps<'a> = &'a [(LaneOp, &'a [f32])];
+
+fn chain(draft: &mut Draft, x: NodeId, steps: Steps) -> NodeId {
+    steps.iter().fold(x, |x, (op, constants)| draft.with_floats(op.clone(), x, constants))
+}
+
+/// `x` times a function of `argument`.
+fn gated(draft: &mut Draft, x: NodeId, argument: NodeId, gate: Steps) -> NodeId {
+    let gate = chain(draft, argument, gate);
+    draft.floats(FloatMul, &[x, gate])
+}
+
+/// `x`, but a function of it where it is not positive.
+fn with_negative_side(draft: &mut Draft, x: NodeId, function: Steps) -> NodeId {
+    let (zero, negative_side) = (draft.float(0.0), chain(draft, x, function));
+    let is_positive = draft.map(LaneOp::FloatGreater, &[x, zero], DType::Bool);
+    draft.floats(LaneOp::Select, &[is_positive, x, negative_side])
+}

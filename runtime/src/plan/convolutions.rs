@@ -1,0 +1,112 @@
+//! The convolutions that are built from the kernel's two kinds.
+
+use kernels::{Convolution, Mixing, View};
+use tensor::{DType, Shape, Tensor, Window};
+
+use super::{Draft, NodeId};
+
+impl Draft {
+    /// A convolution, unless its sums might overflow or its padding would take unreasonable memory. A depthwise one
+    /// may have several output channels for each input channel.
+    pub fn checked_convolution(&mut self, mut input: NodeId, mut convolution: Convolution) -> Option<NodeId> {
+        const MAX_STAGING_BYTES: usize = 256 << 20;
+        let ([batch, height, width, channels], outputs) = (convolution.input, convolution.bias.shape().count());
+        let multiplies_channels = convolution.mixing == Mixing::Depthwise && outputs > channels;
+        if multiplies_channels && channels == 1 {
+            let weights = convolution.weights.reshaped([convolution.weights.shape().count() / outputs, outputs]);
+            (convolution.mixing, convolution.weights) = (Mixing::Dense, weights.transposed(&[1, 0]));
+        } else if multiplies_channels {
+            convolution.input[3] = outputs;
+        }
+        let may_overflow = || convolution.sum_bounds().into_iter().any(|bound| bound > i32::MAX.into());
+        if convolution.staging_bytes() > MAX_STAGING_BYTES
+            || (convolution.weights.dtype() == DType::I8 && may_overflow())
+        {
+            return None;
+        }
+        if convolution.input[3] != channels {
+            let elements = self.reshape(input, [batch * height * width * channels, 1]);
+            input = self.tile(elements, &[1, outputs / channels]);
+        }
+        Some(self.convolution(input, convolution))
+    }
+
+    /// A transposed convolution, as an ordinary one for each remainder of an output position by the stride. Only the
+    /// sizes and strides of the windows count. The first input's first tap lands on `origins` of an output of `size`.
+    pub fn transposed_convolution(
+        &mut self,
+        input: NodeId,
+        whole: Convolution,
+        origins: [i64; 2],
+        size: [usize; 2],
+    ) -> Option<NodeId> {
+        const MAX_PHASES: usize = 256;
+        let ([batch, height, width, depth], [rows, columns]) = (whole.input, whole.windows);
+        let (outputs, phases) = (whole.bias.shape().count(), rows.stride * columns.stride);
+        if phases > MAX_PHASES {
+            return None;
+        }
+        let [y, x] =
+            [0, 1].map(|axis| Phases::new(whole.windows[axis], [height, width][axis], origins[axis], size[axis]));
+        let grid = Shape::from([batch, y.steps, x.steps, outputs]);
+        let mut parts = Vec::new();
+        for phase in (0..phases).map(|phase| [phase / columns.stride, phase % columns.stride]) {
+            let windows = [y.window(phase[0]), x.window(phase[1])];
+            let [Some(rows), Some(columns)] = windows else {
+                // No tap lands here.
+                let bias = self.constant(whole.bias.clone());
+                parts.push(self.rearrange(bias, View::broadcast(whole.bias.shape(), &grid), &grid));
+                continue;
+            };
+            let weights = Tensor::assemble([outputs, rows.size, columns.size, depth].into(), &[&whole.weights], |i| {
+                (
+                    0,
+                    whole.weights.shape().offset(&[
+                        i[0],
+                        y.tap(phase[0], rows, i[1]),
+                        x.tap(phase[1], columns, i[2]),
+                        i[3],
+                    ]),
+                )
+            });
+            parts.push(
+                self.checked_convolution(input, Convolution { windows: [rows, columns], weights, ..whole.clone() })?,
+            );
+        }
+        let joined = self.concat(&parts, 3);
+        let blocks = self.reshape(joined, [batch * y.steps, x.steps, rows.stride, columns.stride * outputs]);
+        let interleaved = self.transpose(blocks, &[0, 2, 1, 3]);
+        let image = self.reshape(interleaved, [batch, y.steps * rows.stride, x.steps * columns.stride, outputs]);
+        Some(self.slice(image, &[0, y.skipped, x.skipped, 0], &[batch, size[0], size[1], outputs]))
+    }
+}
+
+/// One axis of a transposed convolution, whose output is computed in whole strides.
+struct Phases {
+    window: Window,
+    /// Strides before the first input's and after the last's.
+    margins: [usize; 2],
+    steps: usize,
+    /// Positions that are computed before the output begins.
+    skipped: usize,
+}
+
+impl Phases {
+    fn new(window: Window, input: usize, origin: i64, output: usize) -> Self {
+        let before = (origin.max(0) as usize).div_ceil(window.stride);
+        let skipped = ((before * window.stride) as i64 - origin) as usize;
+        let steps = (skipped + output).div_ceil(window.stride).max(before + input);
+        Self { window, margins: [before, steps - before - input], steps, skipped }
+    }
+
+    /// The window of the taps that land on `phase`, if any do.
+    fn window(&self, phase: usize) -> Option<Window> {
+        let size = self.window.size.saturating_sub(phase).div_ceil(self.window.stride);
+        (size > 0).then(|| Window { before: self.margins[0] + size - 1, after: self.margins[1], ..Window::dense(size) })
+    }
+
+    /// The whole kernel's tap for one of a phase's window, which runs the other way.
+    fn tap(&self, phase: usize, window: Window, tap: usize) -> usize {
+        phase + (window.size - 1 - tap) * self.window.stride
+    }
+}
