@@ -16,6 +16,10 @@ pub enum Error {
     #[error(transparent)]
     Tflite(#[from] layer_graph::tflite::Error),
     #[error(transparent)]
+    Armnn(#[from] layer_graph::armnn::Error),
+    #[error(transparent)]
+    Json(#[from] layer_graph::json::Error),
+    #[error(transparent)]
     Tosa(#[from] tosa_ir::flatbuffer::Error),
     #[error(transparent)]
     Npy(#[from] tensor::npy::Error),

@@ -24,6 +24,7 @@ mod error;
 mod model;
 mod runner;
 mod seeded;
+mod support;
 
 pub use bench::Timing;
 pub use check::{CheckOptions, CheckReport, Difference};
@@ -31,9 +32,11 @@ pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.
 pub use layer_graph as layers;
 pub use layer_graph::tflite::Options as ImportOptions;
+pub use lowering::Options as LowerOptions;
 pub use model::Model;
 pub use runner::{Engine, Runner};
 pub use runtime::{CustomOperator, Isa, LoadError, Options, Port, RunError};
-pub use tensor::{DType, Element, Shape, Tensor, TensorType, npy};
+pub use support::{KindSupport, LayerSupport};
+pub use tensor::{DType, Element, Number, Shape, Tensor, TensorRef, TensorType, npy};
 /// TOSA graphs: their builder, rules, text and flatbuffer form.
 pub use tosa_ir as tosa;

@@ -1,12 +1,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use layer_graph::tflite;
-use runtime::Options;
+use layer_graph::{LayerKind, armnn, json, tflite};
+use runtime::{Options, native};
 use tensor::Tensor;
 use tosa_ir::flatbuffer;
 
-use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, Runner, check, seeded};
+use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, LowerOptions, Runner, check, seeded};
 
 /// The constants of a `.tosa` file must leave room for the rest within a flatbuffer's 2 GiB.
 const MAX_CONSTANT_BYTES: usize = 2000 << 20;
@@ -19,7 +19,7 @@ pub enum Model {
 }
 
 impl Model {
-    /// Reads a `.tflite` or `.tosa` file. The format is told from the content.
+    /// Reads a `.tflite`, `.armnn`, layer-graph JSON or `.tosa` file. The format is told from the content.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
         let read = || Self::from_bytes(&std::fs::read(&path)?, options);
         read().map_err(|error| Error::in_file(path.as_ref(), error))
@@ -27,20 +27,56 @@ impl Model {
 
     pub fn from_bytes(file: &[u8], options: &ImportOptions) -> Result<Self, Error> {
         if tflite::is_tflite(file) {
-            Ok(Self::Layers(tflite::import(file, options)?))
-        } else if !flatbuffer::is_tosa(file) {
-            Err(Error::UnknownFormat(if file.is_empty() { "the file is empty" } else { "not a .tflite or .tosa file" }))
-        } else if options.shapes.is_empty() {
-            Ok(Self::Tosa(Arc::new(flatbuffer::read(file)?)))
+            return Ok(Self::Layers(tflite::import(file, options, native::evaluate)?));
+        }
+        let model = if flatbuffer::is_tosa(file) {
+            flatbuffer::read(file)?.into()
+        } else if json::is_json(file) {
+            json::read(file)?.into()
+        } else if armnn::is_armnn(file) {
+            armnn::import(file)?.into()
         } else {
-            Err(Error::Usage("the shapes of a TOSA graph are fixed".into()))
+            let cause = if file.is_empty() {
+                "the file is empty"
+            } else {
+                "not a .tflite, .tosa or layer-graph JSON file, nor a whole .armnn file"
+            };
+            return Err(Error::UnknownFormat(cause));
+        };
+        if !options.shapes.is_empty() || options.signature.is_some() {
+            return Err(Error::Usage("only a .tflite model has open shapes and signatures".into()));
+        }
+        Ok(model)
+    }
+
+    /// The model as it is lowered and run: see [`Graph::optimized`](layer_graph::Graph::optimized).
+    pub fn optimized(&self) -> Self {
+        match self {
+            Self::Layers(graph) => Self::Layers(graph.optimized(native::evaluate)),
+            tosa => tosa.clone(),
         }
     }
 
     /// The network in TOSA. Fails with every layer that cannot be lowered exactly.
     pub fn lower(&self) -> Result<Arc<tosa_ir::Graph>, Error> {
+        self.lower_with(LowerOptions::default())
+    }
+
+    /// The lowering that is run: its stand-ins become CUSTOM operators if each has a function.
+    pub(crate) fn lower_to_run(&self, options: &Options) -> Result<Arc<tosa_ir::Graph>, Error> {
+        let lacks_function = |layer: layer_graph::Layer| matches!(layer.kind, LayerKind::StandIn(own) if !options.is_registered(&own.domain, &own.operator));
+        let mut lowering = LowerOptions::default();
+        lowering.custom_operators = matches!(self, Self::Layers(graph) if !graph.layers().any(lacks_function));
+        self.lower_with(lowering)
+    }
+
+    pub fn lower_with(&self, options: LowerOptions) -> Result<Arc<tosa_ir::Graph>, Error> {
         let graph = match self {
-            Self::Layers(layers) => Arc::new(lowering::lower(layers)?),
+            // Refusals name the layers that the user knows.
+            Self::Layers(layers) => Arc::new(
+                lowering::lower(&layers.optimized(native::evaluate), options)
+                    .or_else(|_| lowering::lower(layers, options))?,
+            ),
             Self::Tosa(graph) => graph.clone(),
         };
         let (bytes, limit) = (graph.constant_bytes(), MAX_CONSTANT_BYTES);
@@ -58,6 +94,11 @@ impl Model {
     /// Compares every layer of a native run with a run of the lowered graph.
     pub fn check(&self, options: &CheckOptions) -> Result<CheckReport, Error> {
         check::check(self, options)
+    }
+
+    /// What each backend says to each layer.
+    pub fn support(&self) -> Result<Vec<crate::LayerSupport>, Error> {
+        crate::support::of_layers(self.layers("a list of supported layers")?)
     }
 
     /// Random inputs that depend only on `seed`, and stay within what their consumers allow.

@@ -1,5 +1,5 @@
 use runtime::{Executable, Isa, Options, Port, RunError, Session, interpreter, native, reference};
-use tensor::{DType, Tensor};
+use tensor::{DType, Tensor, TensorRef};
 
 use crate::{Error, Model, boundary};
 
@@ -25,12 +25,18 @@ pub struct Runner {
     outputs: Vec<Port>,
 }
 
+/// The plan of an ordinary native run. Refusals name the layers that the user knows.
+pub(crate) fn load_natively(graph: &layer_graph::Graph, options: &Options) -> Result<Executable, runtime::LoadError> {
+    let load = |graph| native::load(graph, &Default::default(), options);
+    load(&graph.optimized(native::evaluate)).or_else(|_| load(graph))
+}
+
 impl Runner {
     pub(crate) fn new(model: &Model, engine: Engine, options: &Options) -> Result<Self, Error> {
         let executable = match engine {
-            Engine::Interpreter => interpreter::load(model.lower()?, options)?,
-            Engine::Reference => reference::load(model.lower()?, options)?,
-            Engine::Native => native::load(model.layers("a native run")?, &Default::default(), options)?,
+            Engine::Interpreter => interpreter::load(model.lower_to_run(options)?, options)?,
+            Engine::Reference => reference::load(model.lower_to_run(options)?, options)?,
+            Engine::Native => load_natively(model.layers("a native run")?, options)?,
         };
         let (inputs, outputs) = match model {
             Model::Layers(graph) => (Port::of_layers(graph, &graph.inputs()), Port::of_layers(graph, &graph.outputs())),
@@ -68,24 +74,25 @@ impl Runner {
 
     /// One inference. Variables keep their values for the next.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
+        self.run_borrowed(&inputs.iter().map(TensorRef::from).collect::<Vec<_>>())
+    }
+
+    /// Like [`run`](Self::run), on the caller's own buffers. Only an int64 input is copied.
+    pub fn run_borrowed(&mut self, inputs: &[TensorRef]) -> Result<Vec<Tensor>, Error> {
         if inputs.len() != self.inputs.len() {
             return Err(RunError::InputCount { expected: self.inputs.len(), found: inputs.len() }.into());
         }
-        let needs_conversion = |port: &Port| matches!(port.ty.dtype, DType::U8 | DType::I64);
-        let converted = if self.inputs.iter().any(needs_conversion) {
-            self.inputs
-                .iter()
-                .zip(inputs)
-                .map(|(port, input)| boundary::to_tosa(port, input))
-                .collect::<Result<_, _>>()?
-        } else {
-            Vec::new()
+        let narrow = |(port, &input): (&Port, &TensorRef)| {
+            port.check(input)?;
+            (port.ty.dtype == DType::I64).then(|| boundary::to_tosa(port, &input.to_tensor())).transpose()
         };
-        let outputs = self.session.run(if converted.is_empty() || self.engine == Engine::Native {
-            inputs
-        } else {
-            &converted
-        })?;
+        let narrowed: Vec<Option<Tensor>> = self.inputs.iter().zip(inputs).map(narrow).collect::<Result<_, _>>()?;
+        let signless: Vec<_> = inputs
+            .iter()
+            .zip(&narrowed)
+            .map(|(input, narrowed)| narrowed.as_ref().map_or(input.signless(), Into::into))
+            .collect();
+        let outputs = self.session.run_borrowed(if self.engine == Engine::Native { inputs } else { &signless })?;
         Ok(outputs.iter().zip(&self.outputs).map(|(output, port)| boundary::from_tosa(output, port.ty.dtype)).collect())
     }
 

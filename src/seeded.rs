@@ -21,13 +21,13 @@ enum Domain {
 pub(crate) fn for_layers(graph: &Graph, seed: u64) -> Vec<Tensor> {
     // Walking backwards carries each domain through the layers that only move elements.
     let mut domains: HashMap<Slot, Domain> = HashMap::new();
-    for layer in graph.layers().collect::<Vec<_>>().iter().rev() {
+    for layer in graph.layers().rev() {
         let inherited = domains
             .get(&layer.slot(0))
-            .filter(|_| matches!(layer.kind, LayerKind::Reshape { .. } | LayerKind::Concat { .. }));
+            .filter(|_| matches!(layer.kind, LayerKind::Reshape { .. } | LayerKind::Concat { .. } | LayerKind::Cast));
         let own: Vec<_> = match inherited {
             Some(&domain) => layer.inputs.iter().map(|&input| (input, domain)).collect(),
-            None => layer_domain(layer).map(|(input, domain)| (layer.inputs[input], domain)).into_iter().collect(),
+            None => layer_domain(&layer).map(|(input, domain)| (layer.inputs[input], domain)).into_iter().collect(),
         };
         domains.extend(own);
     }
@@ -52,12 +52,14 @@ fn layer_domain(layer: &Layer) -> Option<(usize, Domain)> {
     };
     Some(match (layer.kind, layer.kind.binary_operation()) {
         (_, Some(BinaryOperation::Div | BinaryOperation::FloorDiv | BinaryOperation::FloorMod)) => positive(1),
+        (_, Some(BinaryOperation::Power)) if layer.input(0).dtype == DType::I32 => (1, Domain::Below(5)),
         (_, Some(BinaryOperation::Power)) => positive(0),
+        (LayerKind::Activation(layer_graph::Activation::Sqrt), _) => positive(0),
         (LayerKind::ElementwiseUnary(UnaryOperation::Log | UnaryOperation::Sqrt | UnaryOperation::Rsqrt), _) => {
             positive(0)
         }
         (LayerKind::Gather { axis, .. }, _) => (1, Domain::Below(layer.input(0).shape[*axis])),
-        (LayerKind::GatherNd, _) => {
+        (LayerKind::GatherNd | LayerKind::ScatterNd(_), _) => {
             (1, Domain::Below(*layer.input(0).shape[..*layer.input(1).shape.last()?].iter().min()?))
         }
         _ => return None,

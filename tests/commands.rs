@@ -107,7 +107,7 @@ fn every_way_to_run_writes_the_same_file() {
 #[test]
 fn check_passes_on_the_example() {
     let folder = Folder::new();
-    assert!(folder.succeeds("check model.tflite").starts_with("ok: TOSA equals the native run in all 8 layers"));
+    assert!(folder.succeeds("check model.tflite").starts_with("ok: TOSA equals the native run in 7 of 8 layers"));
     assert!(json(&folder.succeeds("check model.tflite --input image.npy --json"))["first_difference"].is_null());
 }
 
@@ -140,6 +140,32 @@ fn check_names_the_layer_whose_bias_is_off_by_three_steps() {
 }
 
 #[test]
+fn a_model_shown_as_json_is_the_same_model() {
+    let folder = Folder::new();
+    assert!(folder.succeeds("show model.tflite").contains("DepthwiseConvolution2d"));
+    folder.succeeds("show model.tflite -o model.json");
+    folder.write(
+        "saved.json",
+        format!("\u{feff}{}", String::from_utf8(folder.read("model.json")).unwrap().replace('\n', "\r\n")),
+    );
+    folder.succeeds("lower model.tflite -o first.tosa");
+    folder.succeeds("lower saved.json -o second.tosa");
+    assert_eq!(folder.read("first.tosa"), folder.read("second.tosa"));
+}
+
+#[test]
+fn the_manual_has_the_table_of_layers_and_a_graph_that_checks() {
+    let folder = Folder::new();
+    assert!(include_str!("../docs/layers.md").contains(&folder.succeeds("support")));
+    folder.write(
+        "graph.json",
+        include_str!("../docs/formats.md").split("```").nth(1).unwrap().trim_start_matches("json"),
+    );
+    folder.succeeds("check graph.json");
+    folder.succeeds("support graph.json");
+}
+
+#[test]
 fn bench_reports_the_median_and_the_instruction_set() {
     let report = json(&Folder::new().succeeds("bench model.tflite --iterations 3 --native --json"));
     assert!(report["median_ms"].as_f64().unwrap() > 0.0);
@@ -157,15 +183,12 @@ fn every_unsupported_layer_is_listed_at_once() {
     let folder = Folder::new();
     folder.write("odd.tflite", writer.finish(&[x], &[d]));
     for command in ["lower odd.tflite -o odd.tosa", "check odd.tflite", "bench odd.tflite --native"] {
-        let reasons = [
-            "3 unsupported layers",
-            "\"a\" (UNIQUE)",
-            "\"c\" (CUSTOM \"Mine\")",
-            "\"d\" (Dequantize): types (f32) -> f32",
-        ];
+        let reasons =
+            ["3 unsupported layers", "\"a\" (UNIQUE)", "\"c\" (Mine)", "\"d\" (Dequantize): types (f32) -> f32"];
         folder.fails(command, 2, &reasons);
     }
     assert!(!folder.path("odd.tosa").exists());
+    folder.fails("support odd.tflite", 1, &["Dequantize", "types (f32) -> f32"]);
 }
 
 #[test]
@@ -187,7 +210,7 @@ fn bad_input_is_named_and_destroys_nothing() {
     folder.write("kept.tosa", "earlier");
     folder.write_tensor("floats.npy", &Tensor::zeros(TensorType::new(DType::F32, [16, 16, 3])));
     folder.fails("lower cut.tflite -o kept.tosa", 2, &["cut.tflite: damaged or truncated"]);
-    folder.fails("lower image.npy -o kept.tosa", 2, &["image.npy: not a .tflite or .tosa file"]);
+    folder.fails("lower image.npy -o kept.tosa", 2, &["image.npy: not a .tflite, .tosa or"]);
     folder.fails("lower absent -o kept.tosa", 2, &["absent: "]);
     folder.fails("lower model.tflite -o ./model.tflite", 2, &["would be overwritten"]);
     folder.fails("run model.tflite", 2, &["expected 1 --input, found 0", "\"image\": i8[1x16x16x3]"]);

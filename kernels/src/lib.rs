@@ -16,17 +16,19 @@ mod reduce;
 mod resize;
 mod simd;
 mod view;
+mod wide;
 
 use std::ops::Range;
 
 pub use arg_extreme::ArgExtreme;
 pub use convolution::{Convolution, Epilogue, MatMul, Mixing, Requantize};
-pub use elementwise::{Lane, LaneOp, Program};
+pub use elementwise::{Lane, LaneOp, Program, ScalarOp};
 pub use isa::{Isa, UnknownIsa};
 pub use movement::{Concat, Gather, Pad, Rearrange};
 pub use reduce::{Fold, Pool, Reduce};
 pub use resize::{Blend, Resize};
 pub use view::View;
+pub use wide::{WideFactor, WideScale, WideSum};
 
 /// What a comparison of floats makes of a NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

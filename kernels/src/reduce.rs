@@ -19,7 +19,7 @@ pub enum Fold {
     Min(Nan),
     /// Of f32, or of i32 where no partial sum may overflow.
     Sum,
-    /// Of f32.
+    /// Of f32, or of i32 where it wraps.
     Product,
     /// Of f32, or of i8 or i16 with halves rounded away from the input's zero point. Padding does not count, and the
     /// sum must fit 32 bits.
@@ -129,6 +129,7 @@ plain_folder!(MinI16, i16, i16s, i16::MAX, |_this, a, b| a.min(b));
 plain_folder!(MaxI32, i32, i32s, i32::MIN, |_this, a, b| a.max(b));
 plain_folder!(MinI32, i32, i32s, i32::MAX, |_this, a, b| a.min(b));
 plain_folder!(SumI32, i32, i32s, 0, |_this, a, b| a + b);
+plain_folder!(ProductI32, i32, i32s, 1, |_this, a, b| a * b);
 plain_folder!(SumF32, f32, f32s, 0.0, |_this, a, b| a + b);
 plain_folder!(ProductF32, f32, f32s, 1.0, |_this, a, b| a * b);
 plain_folder!(MaxF32(Nan), f32, f32s, loser(f32::NEG_INFINITY, this.0), |this, a, b| simd::maximum::<S>(a, b, this.0));
@@ -216,6 +217,7 @@ macro_rules! with_folder {
             (Fold::Min(nan), DType::F32) => MinF32(nan),
             (Fold::Sum, DType::I32) => SumI32,
             (Fold::Sum, DType::F32) => SumF32,
+            (Fold::Product, DType::I32) => ProductI32,
             (Fold::Product, DType::F32) => ProductF32,
             (Fold::Mean { .. }, DType::F32) => MeanF32,
             (Fold::Mean { input_zero_point, output_zero_point }, DType::I8) =>

@@ -69,7 +69,12 @@ impl View {
 
     /// Whether it reads the start of the source in order.
     pub fn is_identity(&self) -> bool {
-        self.offset == 0 && matches!(self.axes[..], [(_, 1)])
+        self.contiguous_start() == Some(0)
+    }
+
+    /// Where it starts, if it reads a part of the source in order.
+    pub fn contiguous_start(&self) -> Option<usize> {
+        matches!(self.axes[..], [(_, 1)]).then_some(self.offset)
     }
 
     /// The stride within each run.

@@ -3,7 +3,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use tensor::Tensor;
 
-use crate::{Bounds, LayerKind, Reason, Refusal, Refusals, TensorInfo, refuse};
+use crate::{Bounds, LayerKind, NewLayer, Parameter, Reason, Refusal, TensorInfo, Variable, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LayerId(NodeIndex);
@@ -21,6 +21,7 @@ pub(crate) struct Node {
     pub kind: LayerKind,
     pub bounds: Bounds,
     pub outputs: Vec<TensorInfo>,
+    pub replaced: Vec<String>,
 }
 
 /// An edge from an output of one layer to an input of another.
@@ -50,19 +51,13 @@ impl Graph {
         let mut edges: Vec<_> = self.layers.edges_directed(id.0, Direction::Incoming).collect();
         edges.sort_by_key(|edge| edge.weight().input);
         let inputs = edges.iter().map(|edge| Slot { layer: LayerId(edge.source()), index: edge.weight().output });
-        let Node { name, kind, bounds, outputs } = &self.layers[id.0];
-        Layer { graph: self, id, name, kind, bounds: *bounds, inputs: inputs.collect(), outputs }
+        let Node { name, kind, bounds, outputs, replaced } = &self.layers[id.0];
+        Layer { graph: self, id, name, kind, bounds: *bounds, inputs: inputs.collect(), outputs, replaced }
     }
 
     /// Every layer, each after those that it reads.
-    pub fn layers(&self) -> impl Iterator<Item = Layer<'_>> {
+    pub fn layers(&self) -> impl DoubleEndedIterator<Item = Layer<'_>> {
         self.layers.node_indices().map(|index| self.layer(LayerId(index)))
-    }
-
-    /// Calls `visit` on every layer in order, and gathers all refusals rather than stopping at the first.
-    pub fn try_each_layer(&self, mut visit: impl FnMut(&Layer) -> Result<(), Reason>) -> Result<(), Refusals> {
-        let refusals: Vec<_> = self.layers().filter_map(|layer| Some(layer.refusal(visit(&layer).err()?))).collect();
-        if refusals.is_empty() { Ok(()) } else { Err(Refusals(refusals)) }
     }
 
     /// The tensors that a run is given, in order.
@@ -75,14 +70,28 @@ impl Graph {
         self.layers().filter(|layer| *layer.kind == LayerKind::Output).map(|layer| layer.inputs[0]).collect()
     }
 
+    /// Each variable once, in order of first use, with those of the graphs that layers call.
+    pub fn variables(&self) -> Vec<&Variable> {
+        let mut names = std::collections::HashSet::new();
+        self.layers
+            .node_weights()
+            .flat_map(|node| node.kind.variables())
+            .filter(|variable| names.insert(&variable.name))
+            .collect()
+    }
+
+    /// How often a tensor is read.
+    pub fn reads(&self, slot: Slot) -> usize {
+        self.layers.edges(slot.layer.0).filter(|edge| edge.weight().output == slot.index).count()
+    }
+
     pub fn info(&self, slot: Slot) -> &TensorInfo {
         &self.layers[slot.layer.0].outputs[slot.index]
     }
 
     /// A layer's first output has the layer's name, and the others add `:1`, `:2` and so on.
     pub fn name(&self, slot: Slot) -> String {
-        let name = &self.layers[slot.layer.0].name;
-        if slot.index == 0 { name.clone() } else { format!("{name}:{}", slot.index) }
+        output_name(&self.layers[slot.layer.0].name, slot.index)
     }
 
     /// The elements of a tensor that a `Constant` layer gives.
@@ -92,6 +101,10 @@ impl Graph {
             _ => None,
         }
     }
+}
+
+pub(crate) fn output_name(layer: &str, index: usize) -> String {
+    if index == 0 { layer.into() } else { format!("{layer}:{index}") }
 }
 
 impl PartialEq for Graph {
@@ -113,6 +126,8 @@ pub struct Layer<'a> {
     pub bounds: Bounds,
     pub inputs: Vec<Slot>,
     pub outputs: &'a [TensorInfo],
+    /// The layers that a rewrite has merged into this one.
+    pub replaced: &'a [String],
 }
 
 impl<'a> Layer<'a> {
@@ -134,10 +149,12 @@ impl<'a> Layer<'a> {
         (0..self.outputs.len()).map(move |index| Slot { layer, index })
     }
 
-    /// The working form of an input that must be a constant.
-    pub fn constant(&self, index: usize) -> Result<Tensor, Reason> {
+    /// An input that must be a constant.
+    pub fn parameter(&self, index: usize) -> Result<Parameter, Reason> {
         match self.graph.constant(self.inputs[index]) {
-            Some(tensor) => self.input(index).to_working_form(tensor),
+            Some(tensor) => {
+                Ok(Parameter { tensor: tensor.clone(), quantization: self.input(index).quantization.clone() })
+            }
             None => refuse!("input {index} must be a constant"),
         }
     }
@@ -149,7 +166,32 @@ impl<'a> Layer<'a> {
         Reason(format!("types ({inputs}) -> {} are not supported", names(self.outputs.iter().collect())))
     }
 
-    fn refusal(&self, reason: Reason) -> Refusal {
+    /// A description from which a builder makes this layer again.
+    pub fn to_new(&self) -> NewLayer {
+        let encodings = self.outputs.iter().map(TensorInfo::encoding).collect();
+        NewLayer {
+            name: self.name.into(),
+            kind: self.kind.clone(),
+            bounds: self.bounds,
+            encodings,
+            replaced: self.replaced.to_vec(),
+        }
+    }
+
+    /// The terms of a batch normalization as `x * factor + offset`, for each channel.
+    pub fn batch_normalization_terms(&self, epsilon: f32) -> Result<[Vec<f64>; 2], Reason> {
+        let real = |input| self.parameter(input).map(|parameter| parameter.real().floats());
+        let [mean, variance, beta, gamma] = [real(1)?, real(2)?, real(3)?, real(4)?];
+        let factors: Vec<f64> = gamma
+            .iter()
+            .zip(variance)
+            .map(|(gamma, variance)| gamma / (variance + f64::from(epsilon)).sqrt())
+            .collect();
+        let offsets = (0..factors.len()).map(|channel| beta[channel] - mean[channel] * factors[channel]).collect();
+        Ok([factors, offsets])
+    }
+
+    pub fn refusal(&self, reason: Reason) -> Refusal {
         Refusal { layer: self.name.into(), kind: self.kind.name().into(), reason }
     }
 }

@@ -12,8 +12,10 @@ const MAX_RANK: usize = 16;
 
 /// The map `real = scale * (code - zero_point)`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Affine {
     pub scale: f32,
+    #[serde(default)]
     pub zero_point: i32,
 }
 
@@ -29,7 +31,7 @@ impl Affine {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(try_from = "crate::json::Scales", into = "crate::json::Scales")]
 pub enum Quantization {
     #[default]
     None,
@@ -40,10 +42,18 @@ pub enum Quantization {
     },
 }
 
+impl Quantization {
+    pub fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+}
+
 /// How numbers are stored: an element type and its quantization.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Encoding {
     pub dtype: DType,
+    #[serde(default, skip_serializing_if = "Quantization::is_none")]
     pub quantization: Quantization,
 }
 
@@ -63,10 +73,12 @@ impl From<DType> for Encoding {
 ///
 /// Lowered and native code both *compute* on TOSA's types: uint8 as int8 less 128, and int64 as int32. The
 /// `working_` methods describe a tensor in that form.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TensorInfo {
     pub dtype: DType,
     pub shape: Shape,
+    #[serde(default, skip_serializing_if = "Quantization::is_none")]
     pub quantization: Quantization,
 }
 
@@ -86,6 +98,24 @@ impl TensorInfo {
 
     pub fn is_quantized(&self) -> bool {
         self.quantization != Quantization::None
+    }
+
+    /// The stored value that stands for zero.
+    pub fn zero(&self) -> i32 {
+        if let Quantization::PerTensor(affine) = self.quantization { affine.zero_point } else { 0 }
+    }
+
+    /// Axis `i` of the result is axis `sources[i]`.
+    pub fn permuted(&self, sources: &[usize]) -> Self {
+        let mut quantization = self.quantization.clone();
+        if let Quantization::PerAxis { axis, .. } = &mut quantization {
+            *axis = sources.iter().position(|source| source == axis).unwrap_or(*axis);
+        }
+        Self { dtype: self.dtype, shape: self.shape.permuted(sources), quantization }
+    }
+
+    pub fn working_type(&self) -> TensorType {
+        TensorType::new(self.working_dtype(), &self.shape)
     }
 
     pub fn working_dtype(&self) -> DType {
@@ -166,6 +196,57 @@ impl TensorInfo {
             );
         }
         Ok(())
+    }
+}
+
+/// A constant with its quantization.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parameter {
+    pub tensor: Tensor,
+    #[serde(default, skip_serializing_if = "Quantization::is_none")]
+    pub quantization: Quantization,
+}
+
+impl Parameter {
+    /// Filled with the value that stands for zero.
+    pub fn zeros(info: &TensorInfo) -> Self {
+        let tensor = Tensor::from_ints(info.ty(), std::iter::repeat_n(info.zero().into(), info.shape.count()));
+        Self { tensor, quantization: info.quantization.clone() }
+    }
+
+    pub fn info(&self) -> TensorInfo {
+        TensorInfo {
+            dtype: self.tensor.dtype(),
+            shape: self.tensor.shape().clone(),
+            quantization: self.quantization.clone(),
+        }
+    }
+
+    pub fn working_form(&self) -> Result<Tensor, Reason> {
+        self.info().to_working_form(&self.tensor)
+    }
+
+    /// Its one scale.
+    pub fn scale(&self) -> Result<f32, Reason> {
+        Ok(self.info().working_affine()?.scale)
+    }
+
+    /// The real values, in f32. The quantization must fit the shape.
+    pub fn real(&self) -> Tensor {
+        let (channels, run) = match &self.quantization {
+            Quantization::None => return self.tensor.cast(DType::F32),
+            Quantization::PerTensor(affine) => (std::slice::from_ref(affine), 1),
+            Quantization::PerAxis { axis, channels } => (&channels[..], self.tensor.shape().around(*axis)[2]),
+        };
+        let real = |(at, code): (usize, i64)| channels[at / run % channels.len()].dequantize(code);
+        Tensor::new(self.tensor.shape(), &self.tensor.ints().into_iter().enumerate().map(real).collect::<Vec<f32>>())
+    }
+}
+
+impl From<Tensor> for Parameter {
+    fn from(tensor: Tensor) -> Self {
+        Self { tensor, quantization: Quantization::None }
     }
 }
 

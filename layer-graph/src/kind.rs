@@ -1,15 +1,19 @@
-use tensor::{Shape, Tensor};
+use serde::{Deserialize, Serialize};
+use tensor::{Number, Shape, Tensor};
 
+use crate::Graph;
 use crate::descriptor::*;
 
 /// A layer's type with its descriptor: Arm NN's layers, then those that TFLite models need beyond them.
 ///
-/// Comments list the inputs of layers that take more than one tensor. Axes count from 0.
-#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+/// Comments list the inputs of layers that take more than one tensor. Axes count from 0. With channels first, the
+/// weights of a `Convolution2d` or `TransposeConvolution2d` are `[O,I,H,W]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
+#[serde(deny_unknown_fields)]
 pub enum LayerKind {
     Activation(Activation),
     Addition,
-    /// The index of the first extreme element along `axis`, which is removed. NaNs are skipped.
+    /// The index of the first extreme element along `axis`, which is removed. A NaN wins only at index 0.
     ArgMinMax {
         function: Extremum,
         axis: usize,
@@ -18,6 +22,7 @@ pub enum LayerKind {
     /// `input, mean, variance, beta, gamma`
     BatchNormalization {
         epsilon: f32,
+        #[serde(default)]
         layout: Layout,
     },
     /// `sides` are cropped.
@@ -44,6 +49,7 @@ pub enum LayerKind {
     Debug,
     DepthToSpace {
         block_size: usize,
+        #[serde(default)]
         layout: Layout,
     },
     /// `input, weights[1,H,W,C*M], bias?`
@@ -55,13 +61,14 @@ pub enum LayerKind {
     /// `a, b`, which broadcast as in NumPy
     ElementwiseBinary(BinaryOperation),
     ElementwiseUnary(UnaryOperation),
+    /// The uint8 code of each element, as a float.
     FakeQuantization {
         min: f32,
         max: f32,
     },
     Fill {
         shape: Shape,
-        value: f64,
+        value: Number,
     },
     Floor,
     /// `input, weights, bias?`
@@ -71,6 +78,7 @@ pub enum LayerKind {
     /// `input, indices`
     Gather {
         axis: usize,
+        #[serde(default)]
         batch_dims: usize,
     },
     /// `input, indices`
@@ -80,20 +88,25 @@ pub enum LayerKind {
         gamma: f32,
         beta: f32,
         epsilon: f32,
+        #[serde(default)]
         layout: Layout,
     },
+    /// Along the channels. `epsilon` is the least sum of squares; an 8-bit result counts 128ths.
     L2Normalization {
         epsilon: f32,
+        #[serde(default)]
         layout: Layout,
     },
     LogicalBinary(LogicalOperation),
     LogSoftmax(Softmax),
-    Lstm(Lstm),
+    /// `input[batch, inputs], output state, cell state`; gives the output and both new states.
+    Lstm(Box<Lstm>),
     Map,
     Maximum,
     Mean(Axes),
     MemCopy,
     MemImport,
+    /// `if_false, if_true, predicate`. The builder finds the order and the predicate of two branches of a `Switch`.
     Merge,
     Minimum,
     Multiplication,
@@ -109,10 +122,12 @@ pub enum LayerKind {
     PreCompiled,
     /// `input, alpha`
     Prelu,
-    QLstm(Lstm),
+    /// As `Lstm`, in int8.
+    QLstm(Box<Lstm>),
     /// From floats, or from one quantization to another.
     Quantize,
-    QuantizedLstm,
+    /// As `Lstm`, with LiteRT's basic uint8 cell: four plain gates, whose weights share one quantization.
+    QuantizedLstm(Box<Lstm>),
     Rank,
     Reduce {
         operation: ReduceOperation,
@@ -125,7 +140,7 @@ pub enum LayerKind {
     ReverseV2 {
         axes: Vec<usize>,
     },
-    /// `input, indices, updates`
+    /// `input, indices, updates`. It works on stored values, and the last of several updates of an element counts.
     ScatterNd(ScatterOperation),
     Shape,
     Slice(Region),
@@ -134,6 +149,7 @@ pub enum LayerKind {
     SpaceToBatchNd(Blocks),
     SpaceToDepth {
         block_size: usize,
+        #[serde(default)]
         layout: Layout,
     },
     /// One output for each view, less the axis `removed`, where each has extent 1.
@@ -147,7 +163,7 @@ pub enum LayerKind {
     StandIn(StandIn),
     StridedSlice(StridedSlice),
     Subtraction,
-    /// `input, predicate`
+    /// `input, predicate`; gives the input for the false and for the true branch. Both branches are computed.
     Switch,
     Tile {
         multiples: Vec<usize>,
@@ -158,12 +174,17 @@ pub enum LayerKind {
     },
     /// `input, weights[O,H,W,I], bias?`. Padding crops the output.
     TransposeConvolution2d(TransposeConvolution2d),
+    /// As `Lstm`, on `input[batch, time, inputs]`.
     UnidirectionalSequenceLstm {
-        cell: Lstm,
+        cell: Box<Lstm>,
+        #[serde(default)]
         time_major: bool,
     },
     Unmap,
 
+    CumSum(CumSum),
+    /// `input[batch, inputs], state[batch, filters * memory]`; gives the output and the new state.
+    Svdf(Box<Svdf>),
     /// `condition, if_true, if_false`, which broadcast
     Select,
     /// `condition`, then the inputs of the branches
@@ -175,12 +196,68 @@ pub enum LayerKind {
 }
 
 impl LayerKind {
+    /// The name of every type of layer.
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+
     /// The layer's type, or the operator that a stand-in holds the place of.
     pub fn name(&self) -> &str {
         match self {
             Self::StandIn(stand_in) => &stand_in.operator,
             kind => kind.into(),
         }
+    }
+
+    /// The graphs that a branch or loop calls.
+    pub fn graphs(&self) -> Vec<&Graph> {
+        match self {
+            Self::If(branches) => vec![&branches.then_graph, &branches.else_graph],
+            Self::While(repeated) => vec![&repeated.condition, &repeated.body],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that the layer uses, itself or through its graphs.
+    pub fn variables(&self) -> Vec<&Variable> {
+        match self {
+            Self::ReadVariable(variable) | Self::AssignVariable(variable) => vec![variable],
+            _ => self.graphs().into_iter().flat_map(Graph::variables).collect(),
+        }
+    }
+
+    /// The cell of any of the LSTM layers.
+    pub fn lstm(&self) -> Option<&Lstm> {
+        match self {
+            Self::Lstm(cell)
+            | Self::QLstm(cell)
+            | Self::QuantizedLstm(cell)
+            | Self::UnidirectionalSequenceLstm { cell, .. } => Some(cell),
+            _ => None,
+        }
+    }
+
+    /// For a layer whose channels come first: the same layer with them last, and how many of its inputs have that
+    /// layout.
+    pub(crate) fn with_channels_last(&self) -> Option<(Self, usize)> {
+        let mut kind = if self.graphs().is_empty() { self.clone() } else { return None };
+        let (layout, inputs) = match &mut kind {
+            Self::Convolution2d(convolution)
+            | Self::TransposeConvolution2d(TransposeConvolution2d { convolution, .. }) => (&mut convolution.layout, 2),
+            Self::BatchNormalization { layout, .. }
+            | Self::BatchToSpaceNd(Blocks { layout, .. })
+            | Self::Convolution3d(Convolution { layout, .. })
+            | Self::DepthToSpace { layout, .. }
+            | Self::DepthwiseConvolution2d(Convolution { layout, .. })
+            | Self::InstanceNormalization { layout, .. }
+            | Self::L2Normalization { layout, .. }
+            | Self::Normalization(Normalization { layout, .. })
+            | Self::Pooling2d(Pooling { layout, .. })
+            | Self::Pooling3d(Pooling { layout, .. })
+            | Self::Resize(Resize { layout, .. })
+            | Self::SpaceToBatchNd(Blocks { layout, .. })
+            | Self::SpaceToDepth { layout, .. } => (layout, 1),
+            _ => return None,
+        };
+        (std::mem::take(layout) == Layout::ChannelsFirst).then_some((kind, inputs))
     }
 
     /// How a layer that only reorders elements does so, for an input of this shape. The blocks of a `SpaceToBatchNd`

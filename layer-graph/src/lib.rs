@@ -16,18 +16,28 @@
 //! # Ok::<(), layer_graph::Refusal>(())
 //! ```
 
+pub mod armnn;
 mod builder;
+mod codes;
 mod descriptor;
+mod expand;
 mod graph;
+mod import;
 mod infer;
 mod info;
+pub mod json;
 mod kind;
 mod refusal;
+mod rewrite;
+pub mod sample;
 pub mod tflite;
+mod visitor;
 
-pub use builder::{Builder, NewLayer};
+pub use builder::{Builder, Evaluator, NewLayer};
+pub use codes::{Codes, Curve, InterpolatedTable, Logistic};
 pub use descriptor::*;
 pub use graph::{Graph, Layer, LayerId, Slot};
-pub use info::{Affine, Encoding, Quantization, TensorInfo};
+pub use info::{Affine, Encoding, Parameter, Quantization, TensorInfo};
 pub use kind::LayerKind;
 pub use refusal::{Reason, Refusal, Refusals};
+pub use visitor::Visitor;

@@ -26,7 +26,7 @@ macro_rules! ensure {
 
 /// A layer that cannot be built, lowered or run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{layer:?} ({kind}): {reason}")]
+#[error("{layer:?} ({}): {reason}", kind.escape_debug())]
 pub struct Refusal {
     pub layer: String,
     /// The layer's type, or the operator that it stands for.
@@ -43,5 +43,25 @@ impl fmt::Display for Refusals {
         let count = self.0.len();
         write!(f, "{count} unsupported layer{}:", if count == 1 { "" } else { "s" })?;
         self.0.iter().try_for_each(|refusal| write!(f, "\n  {refusal}"))
+    }
+}
+
+impl Refusals {
+    /// Why a layer that calls the refused graph is refused.
+    pub fn within(self, role: &str) -> Reason {
+        Reason(format!("in its {role}: {}", self.0.iter().map(Refusal::to_string).collect::<Vec<_>>().join("; ")))
+    }
+}
+
+impl From<Refusal> for Reason {
+    fn from(refusal: Refusal) -> Self {
+        refusal.reason
+    }
+}
+
+/// For the parts of one layer, whose names mean nothing to its user.
+impl From<Refusals> for Reason {
+    fn from(mut refusals: Refusals) -> Self {
+        refusals.0.swap_remove(0).reason
     }
 }

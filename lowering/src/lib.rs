@@ -10,82 +10,96 @@
 mod emit;
 mod mappings;
 
-use std::collections::{HashMap, HashSet};
-
-use emit::{Emitter, Lowered};
-use layer_graph::{Graph, Layer, LayerKind, Reason, Refusals, Slot, TensorInfo};
+use emit::Emitter;
+use layer_graph::{Graph, Layer, LayerKind, Reason, Refusals, TensorInfo, Visitor};
 use mappings::Mapping;
-use tensor::{DType, TensorType};
+use tensor::DType;
 use tosa_ir::{Op, ValueId};
 
+/// How a graph is lowered.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// A stand-in becomes a CUSTOM operator, rather than being refused.
+    pub custom_operators: bool,
+}
+
 /// Lowers a graph, or lists every layer that cannot be lowered exactly.
-pub fn lower(graph: &Graph) -> Result<tosa_ir::Graph, Refusals> {
-    let mut lowering = Lowering { emitter: Emitter::new("main"), values: HashMap::new(), boundary: HashSet::new() };
-    graph.try_each_layer(|layer| lowering.add(layer))?;
-    Ok(tosa_ir::Graph::new(lowering.emitter.builder.finish()))
+pub fn lower(graph: &Graph, options: Options) -> Result<tosa_ir::Graph, Refusals> {
+    let mut emit = Emitter::new(options);
+    lower_region(&mut emit, graph, true)?;
+    Ok(emit.finish())
 }
 
-struct Lowering {
-    emitter: Emitter,
-    /// Each tensor's working form.
-    values: HashMap<Slot, ValueId>,
-    /// The values that are inputs or outputs so far.
-    boundary: HashSet<ValueId>,
-}
+/// Fills the emitter's current region. Only the main one has uint8 as its bits.
+fn lower_region(emit: &mut Emitter, graph: &Graph, is_main: bool) -> Result<(), Refusals> {
+    let boundary = |kind: LayerKind| graph.layers().filter(move |layer| *layer.kind == kind);
+    let refused = |layer: &Layer, reason| Refusals(vec![layer.refusal(reason)]);
+    // Arm's reference model takes the names of inputs and outputs as a list with commas.
+    let name = |layer: &Layer| layer.name.replace(',', "_");
 
-impl Lowering {
-    fn add(&mut self, layer: &Layer) -> Result<(), Reason> {
-        self.emitter.builder.locate(layer.name);
-        let inputs: Vec<ValueId> = layer.inputs.iter().map(|slot| self.values[slot]).collect();
-        let result = match layer.kind {
-            LayerKind::Input => self.input(layer).map(|value| vec![value]),
-            LayerKind::Output => return self.output(layer, inputs[0]),
-            _ => Mapping { emit: &mut self.emitter, layer, inputs }.lower(),
+    let (mut ports, mut inputs) = (Vec::new(), Vec::new());
+    for layer in boundary(LayerKind::Input) {
+        emit.builder.locate(layer.name);
+        let port = emit.builder.input(&name(&layer), layer.output().working_type());
+        let is_unsigned = is_main && layer.output().dtype == DType::U8;
+        inputs.push(if is_unsigned {
+            emit.flip_sign(port, true).map_err(|reason| refused(&layer, reason))?
+        } else {
+            port
+        });
+        ports.push(port);
+    }
+    let outputs = graph.walk(&mut Lowering { emit, is_part: false }, &inputs)?;
+    for (layer, working) in boundary(LayerKind::Output).zip(outputs) {
+        emit.builder.locate(layer.name);
+        // Every output is a tensor of its own that an operator computes, as consumers expect.
+        let port = if is_main && layer.input(0).dtype == DType::U8 {
+            emit.flip_sign(working, false)
+        } else if ports.contains(&working) || emit.builder.contents(working).is_some() {
+            emit.push(Op::Identity, &[working])
+        } else {
+            Ok(working)
         };
-        // A refused layer still needs values, so that the layers after it can be judged.
-        let builder = &mut self.emitter.builder;
-        let stand_in = |info: &TensorInfo| builder.input("", working_type(info));
-        let values = result.clone().unwrap_or_else(|_| layer.outputs.iter().map(stand_in).collect());
-        for (slot, value) in layer.slots().zip(values) {
-            if *layer.kind != LayerKind::Input && !builder.is_named(value) && builder.contents(value).is_none() {
+        let port = port.map_err(|reason| refused(&layer, reason))?;
+        if !ports.contains(&working) {
+            emit.builder.name(working, "");
+        }
+        emit.builder.name(port, &name(&layer));
+        emit.builder.output(port);
+        ports.push(port);
+    }
+    Ok(())
+}
+
+/// Gives each tensor the value that holds its working form.
+struct Lowering<'a> {
+    emit: &'a mut Emitter,
+    /// The graph is one layer's expansion, and so has that layer's location and no names.
+    is_part: bool,
+}
+
+impl Visitor for Lowering<'_> {
+    type Value = ValueId;
+
+    fn visit(&mut self, layer: &Layer, inputs: Vec<ValueId>) -> Result<Vec<ValueId>, Reason> {
+        if !self.is_part {
+            self.emit.builder.locate(layer.name);
+        }
+        let values = match layer.expansion()? {
+            Some(parts) => parts.walk(&mut Lowering { emit: self.emit, is_part: true }, &inputs)?,
+            None => Mapping { emit: self.emit, layer, inputs }.lower()?,
+        };
+        let builder = &mut self.emit.builder;
+        for (slot, &value) in layer.slots().zip(&values) {
+            if !self.is_part && !builder.is_named(value) && builder.contents(value).is_none() {
                 builder.name(value, &layer.graph.name(slot));
             }
-            self.values.insert(slot, value);
         }
-        result.map(drop)
+        Ok(values)
     }
 
-    fn input(&mut self, layer: &Layer) -> Lowered {
-        let value = self.emitter.builder.input(&boundary_name(layer.name), working_type(layer.output()));
-        self.boundary.insert(value);
-        if layer.output().dtype == DType::U8 { self.emitter.flip_sign(value, true) } else { Ok(value) }
+    fn placeholder(&mut self, info: &TensorInfo) -> ValueId {
+        self.emit.builder.input("", info.working_type())
     }
-
-    /// Every output is a tensor of its own that an operator computes, as consumers expect.
-    fn output(&mut self, layer: &Layer, working: ValueId) -> Result<(), Reason> {
-        let value = if layer.input(0).dtype == DType::U8 {
-            self.emitter.flip_sign(working, false)?
-        } else if self.boundary.contains(&working) || self.emitter.builder.contents(working).is_some() {
-            self.emitter.push(Op::Identity, &[working])?
-        } else {
-            working
-        };
-        if !self.boundary.contains(&working) {
-            self.emitter.builder.name(working, "");
-        }
-        self.emitter.builder.name(value, &boundary_name(layer.name));
-        self.emitter.builder.output(value);
-        self.boundary.insert(value);
-        Ok(())
-    }
-}
-
-/// The type of the TOSA tensor that stands for a layer's tensor.
-pub fn working_type(info: &TensorInfo) -> TensorType {
-    TensorType::new(info.working_dtype(), &info.shape)
-}
-
-/// Arm's reference model takes the names of inputs and outputs as a list with commas.
-fn boundary_name(name: &str) -> String {
-    name.replace(',', "_")
 }

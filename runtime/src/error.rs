@@ -35,3 +35,13 @@ pub enum RunError {
     #[error("{place} failed: {detail}")]
     Custom { place: String, detail: String },
 }
+
+impl RunError {
+    /// What a kernel can tell of a broken requirement.
+    pub(crate) fn violation(place: &str) -> Self {
+        Self::Unpredictable {
+            place: place.into(),
+            detail: "a value overflowed, or an operand is outside its range".into(),
+        }
+    }
+}

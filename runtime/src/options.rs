@@ -32,6 +32,10 @@ impl Options {
         self.custom.insert((domain.into(), name.into()), Arc::new(function));
     }
 
+    pub fn is_registered(&self, domain: &str, name: &str) -> bool {
+        self.custom.contains_key(&(domain.into(), name.into()))
+    }
+
     pub(crate) fn custom(&self, operator: &tosa_ir::Custom) -> Option<&Arc<CustomOperator>> {
         self.custom.get(&(operator.domain_name.clone(), operator.operator_name.clone()))
     }

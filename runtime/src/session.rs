@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use kernels::Isa;
 use rayon::ThreadPool;
-use tensor::{Tensor, TensorType};
+use smallvec::SmallVec;
+use tensor::{Tensor, TensorRef, TensorType};
 
 use crate::plan::{Plan, Workspace};
 use crate::reference::Machine;
@@ -21,11 +22,12 @@ impl Port {
         slots.iter().map(|&slot| Self { name: graph.name(slot), ty: graph.info(slot).ty() }).collect()
     }
 
-    pub fn check(&self, tensor: &Tensor) -> Result<(), RunError> {
-        if *tensor.ty() == self.ty {
+    pub fn check<'a>(&self, tensor: impl Into<TensorRef<'a>>) -> Result<(), RunError> {
+        let tensor = tensor.into();
+        if tensor.has_type(&self.ty) {
             return Ok(());
         }
-        Err(RunError::Type { name: self.name.clone(), expected: self.ty.clone(), found: tensor.ty().clone() })
+        Err(RunError::Type { name: self.name.clone(), expected: self.ty.clone(), found: tensor.ty() })
     }
 }
 
@@ -112,11 +114,16 @@ impl Session {
 
     /// One inference. The next one reuses the outputs' memory, unless clones of them are still alive.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<&[Tensor], RunError> {
+        self.run_borrowed(&inputs.iter().map(TensorRef::from).collect::<SmallVec<[_; 4]>>())
+    }
+
+    /// Like [`run`](Self::run). The kernels read the inputs where they are.
+    pub fn run_borrowed(&mut self, inputs: &[TensorRef]) -> Result<&[Tensor], RunError> {
         let Loaded { interface, engine, options, pool } = &*self.executable.0;
         if inputs.len() != interface.inputs.len() {
             return Err(RunError::InputCount { expected: interface.inputs.len(), found: inputs.len() });
         }
-        interface.inputs.iter().zip(inputs).try_for_each(|(port, input)| port.check(input))?;
+        interface.inputs.iter().zip(inputs).try_for_each(|(port, &input)| port.check(input))?;
 
         self.referred = None;
         let (plan, reference) = match engine {
@@ -127,18 +134,19 @@ impl Session {
         // Only the reference can tell whether a variable that has no value yet is read.
         if let Some(plan) = plan.filter(|_| self.state.iter().all(Option::is_some)) {
             let workspace = self.workspace.get_or_insert_with(|| plan.workspace(options.threads.get()));
-            let with_state: Vec<Tensor>;
-            let operands = if self.state.is_empty() {
-                inputs
-            } else {
-                with_state = inputs.iter().chain(self.state.iter().flatten()).cloned().collect();
-                &with_state
+            let mut run = || {
+                let state = self.state.iter().flatten().map(Tensor::bytes);
+                let operands: SmallVec<[&[u8]; 8]> = inputs.iter().map(|input| input.bytes()).chain(state).collect();
+                plan.run(workspace, &operands, &mut options.max_iterations.into())
             };
-            let mut run = || plan.run(workspace, operands, &mut options.max_iterations.into());
             match if let Some(pool) = pool { pool.install(run) } else { run() } {
                 Ok(()) => {
                     let (outputs, state) = workspace.outputs().split_at(interface.outputs.len());
-                    self.state.iter_mut().zip(state).for_each(|(variable, value)| *variable = Some(value.clone()));
+                    self.state
+                        .iter_mut()
+                        .flatten()
+                        .zip(state)
+                        .for_each(|(variable, value)| variable.bytes_mut().copy_from_slice(value.bytes()));
                     return Ok(outputs);
                 }
                 Err(RunError::Unpredictable { .. }) if reference.is_some() => {}
@@ -146,7 +154,8 @@ impl Session {
             }
         }
         let machine = reference.expect("a native graph's variables all have initial values");
-        Ok(self.referred.insert(machine.run(inputs, &mut self.state)?))
+        let inputs: Vec<Tensor> = inputs.iter().map(|input| input.to_tensor()).collect();
+        Ok(self.referred.insert(machine.run(&inputs, &mut self.state)?))
     }
 
     /// Whether the outputs of the last run came from the reference. After a plan, that means a kernel could not vouch

@@ -3,12 +3,29 @@
 #![allow(clippy::all, missing_docs, unsafe_op_in_unsafe_fn, unused_imports, mismatched_lifetime_syntaxes)]
 
 #[rustfmt::skip]
+mod armnn_generated;
+#[rustfmt::skip]
 mod tflite_generated;
 #[rustfmt::skip]
 mod tosa_generated;
 
+pub use armnn_generated::armnn;
 pub use tflite_generated::tflite;
 pub use tosa_generated::tosa;
+
+impl<'a> armnn::AnyLayer<'a> {
+    /// The name and the connections, unless the layer's type is unknown.
+    pub fn base(&self) -> Option<armnn::Base<'a>> {
+        if let Some(bound) = self.layer_as_input().or(self.layer_as_output()) {
+            return bound.binding()?.base();
+        }
+        let table = self
+            .layer()
+            .filter(|_| self.layer_type() != armnn::Layer::NONE && self.layer_type().variant_name().is_some())?;
+        // SAFETY: a member of a known type was verified, and each of the others starts as a `PlainLayer` does.
+        unsafe { armnn::PlainLayer::init_from_table(table) }.base()
+    }
+}
 
 /// Limits under which the verifier takes any file of `len` bytes that does not repeat its parts by reference.
 pub fn verifier_options(len: usize) -> flatbuffers::VerifierOptions {

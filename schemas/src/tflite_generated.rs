@@ -1281,15 +1281,18 @@ pub const ENUM_MIN_OPTIONS: u8 = 0;
 pub const ENUM_MAX_OPTIONS: u8 = 116;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_OPTIONS: [Options; 27] = [
+pub const ENUM_VALUES_OPTIONS: [Options; 38] = [
   Options::NONE,
   Options::Conv2d,
   Options::Depthwise,
   Options::Pool,
+  Options::Svdf,
   Options::FullyConnected,
   Options::Softmax,
   Options::Concatenation,
   Options::Add,
+  Options::LocalResponse,
+  Options::Lstm,
   Options::ResizeBilinear,
   Options::Reshape,
   Options::SpaceToDepth,
@@ -1302,12 +1305,20 @@ pub const ENUM_VALUES_OPTIONS: [Options; 27] = [
   Options::StridedSlice,
   Options::TransposeConv,
   Options::Pack,
+  Options::OneHot,
   Options::Unpack,
+  Options::SequenceLstm,
   Options::ResizeNearest,
   Options::LeakyRelu,
   Options::MirrorPad,
+  Options::If,
+  Options::While,
   Options::DepthToSpace,
   Options::BatchMatMul,
+  Options::Cumsum,
+  Options::CallOnce,
+  Options::Conv3d,
+  Options::VarHandle,
   Options::Gelu,
 ];
 
@@ -1320,10 +1331,13 @@ impl Options {
   pub const Conv2d: Self = Self(1);
   pub const Depthwise: Self = Self(2);
   pub const Pool: Self = Self(5);
+  pub const Svdf: Self = Self(6);
   pub const FullyConnected: Self = Self(8);
   pub const Softmax: Self = Self(9);
   pub const Concatenation: Self = Self(10);
   pub const Add: Self = Self(11);
+  pub const LocalResponse: Self = Self(13);
+  pub const Lstm: Self = Self(14);
   pub const ResizeBilinear: Self = Self(15);
   pub const Reshape: Self = Self(17);
   pub const SpaceToDepth: Self = Self(19);
@@ -1336,12 +1350,20 @@ impl Options {
   pub const StridedSlice: Self = Self(32);
   pub const TransposeConv: Self = Self(49);
   pub const Pack: Self = Self(59);
+  pub const OneHot: Self = Self(61);
   pub const Unpack: Self = Self(64);
+  pub const SequenceLstm: Self = Self(71);
   pub const ResizeNearest: Self = Self(74);
   pub const LeakyRelu: Self = Self(75);
   pub const MirrorPad: Self = Self(77);
+  pub const If: Self = Self(92);
+  pub const While: Self = Self(93);
   pub const DepthToSpace: Self = Self(94);
   pub const BatchMatMul: Self = Self(101);
+  pub const Cumsum: Self = Self(102);
+  pub const CallOnce: Self = Self(103);
+  pub const Conv3d: Self = Self(106);
+  pub const VarHandle: Self = Self(111);
   pub const Gelu: Self = Self(116);
 
   pub const ENUM_MIN: u8 = 0;
@@ -1351,10 +1373,13 @@ impl Options {
     Self::Conv2d,
     Self::Depthwise,
     Self::Pool,
+    Self::Svdf,
     Self::FullyConnected,
     Self::Softmax,
     Self::Concatenation,
     Self::Add,
+    Self::LocalResponse,
+    Self::Lstm,
     Self::ResizeBilinear,
     Self::Reshape,
     Self::SpaceToDepth,
@@ -1367,12 +1392,20 @@ impl Options {
     Self::StridedSlice,
     Self::TransposeConv,
     Self::Pack,
+    Self::OneHot,
     Self::Unpack,
+    Self::SequenceLstm,
     Self::ResizeNearest,
     Self::LeakyRelu,
     Self::MirrorPad,
+    Self::If,
+    Self::While,
     Self::DepthToSpace,
     Self::BatchMatMul,
+    Self::Cumsum,
+    Self::CallOnce,
+    Self::Conv3d,
+    Self::VarHandle,
     Self::Gelu,
   ];
   /// Returns the variant's name or "" if unknown.
@@ -1382,10 +1415,13 @@ impl Options {
       Self::Conv2d => Some("Conv2d"),
       Self::Depthwise => Some("Depthwise"),
       Self::Pool => Some("Pool"),
+      Self::Svdf => Some("Svdf"),
       Self::FullyConnected => Some("FullyConnected"),
       Self::Softmax => Some("Softmax"),
       Self::Concatenation => Some("Concatenation"),
       Self::Add => Some("Add"),
+      Self::LocalResponse => Some("LocalResponse"),
+      Self::Lstm => Some("Lstm"),
       Self::ResizeBilinear => Some("ResizeBilinear"),
       Self::Reshape => Some("Reshape"),
       Self::SpaceToDepth => Some("SpaceToDepth"),
@@ -1398,12 +1434,20 @@ impl Options {
       Self::StridedSlice => Some("StridedSlice"),
       Self::TransposeConv => Some("TransposeConv"),
       Self::Pack => Some("Pack"),
+      Self::OneHot => Some("OneHot"),
       Self::Unpack => Some("Unpack"),
+      Self::SequenceLstm => Some("SequenceLstm"),
       Self::ResizeNearest => Some("ResizeNearest"),
       Self::LeakyRelu => Some("LeakyRelu"),
       Self::MirrorPad => Some("MirrorPad"),
+      Self::If => Some("If"),
+      Self::While => Some("While"),
       Self::DepthToSpace => Some("DepthToSpace"),
       Self::BatchMatMul => Some("BatchMatMul"),
+      Self::Cumsum => Some("Cumsum"),
+      Self::CallOnce => Some("CallOnce"),
+      Self::Conv3d => Some("Conv3d"),
+      Self::VarHandle => Some("VarHandle"),
       Self::Gelu => Some("Gelu"),
       _ => None,
     }
@@ -1460,6 +1504,100 @@ impl<'a> ::flatbuffers::Verifiable for Options {
 
 impl ::flatbuffers::SimpleToVerifyInSlice for Options {}
 pub struct OptionsUnionTableOffset {}
+
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_LIST: u8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_LIST: u8 = 3;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_LIST: [List; 4] = [
+  List::NONE,
+  List::Int,
+  List::Short,
+  List::Byte,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct List(pub u8);
+#[allow(non_upper_case_globals)]
+impl List {
+  pub const NONE: Self = Self(0);
+  pub const Int: Self = Self(1);
+  pub const Short: Self = Self(2);
+  pub const Byte: Self = Self(3);
+
+  pub const ENUM_MIN: u8 = 0;
+  pub const ENUM_MAX: u8 = 3;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::NONE,
+    Self::Int,
+    Self::Short,
+    Self::Byte,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::NONE => Some("NONE"),
+      Self::Int => Some("Int"),
+      Self::Short => Some("Short"),
+      Self::Byte => Some("Byte"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for List {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for List {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for List {
+    type Output = List;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for List {
+  type Scalar = u8;
+  #[inline]
+  fn to_little_endian(self) -> u8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: u8) -> Self {
+    let b = u8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for List {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    u8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for List {}
+pub struct ListUnionTableOffset {}
 
 pub enum Conv2dOptionsOffset {}
 #[derive(Copy, Clone, PartialEq)]
@@ -2377,6 +2515,7 @@ impl<'a> ::flatbuffers::Follow<'a> for ArithmeticOptions<'a> {
 
 impl<'a> ArithmeticOptions<'a> {
   pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_SHIFTS_INT16: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -2388,6 +2527,7 @@ impl<'a> ArithmeticOptions<'a> {
     args: &'args ArithmeticOptionsArgs
   ) -> ::flatbuffers::WIPOffset<ArithmeticOptions<'bldr>> {
     let mut builder = ArithmeticOptionsBuilder::new(_fbb);
+    builder.add_shifts_int16(args.shifts_int16);
     builder.add_activation(args.activation);
     builder.finish()
   }
@@ -2400,6 +2540,13 @@ impl<'a> ArithmeticOptions<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<Activation>(ArithmeticOptions::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
   }
+  #[inline]
+  pub fn shifts_int16(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(ArithmeticOptions::VT_SHIFTS_INT16, Some(true)).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for ArithmeticOptions<'_> {
@@ -2409,18 +2556,21 @@ impl ::flatbuffers::Verifiable for ArithmeticOptions<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<bool>("shifts_int16", Self::VT_SHIFTS_INT16, false)?
      .finish();
     Ok(())
   }
 }
 pub struct ArithmeticOptionsArgs {
     pub activation: Activation,
+    pub shifts_int16: bool,
 }
 impl<'a> Default for ArithmeticOptionsArgs {
   #[inline]
   fn default() -> Self {
     ArithmeticOptionsArgs {
       activation: Activation::NONE,
+      shifts_int16: true,
     }
   }
 }
@@ -2433,6 +2583,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ArithmeticOptionsBuilder<'a, 
   #[inline]
   pub fn add_activation(&mut self, activation: Activation) {
     self.fbb_.push_slot::<Activation>(ArithmeticOptions::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_shifts_int16(&mut self, shifts_int16: bool) {
+    self.fbb_.push_slot::<bool>(ArithmeticOptions::VT_SHIFTS_INT16, shifts_int16, true);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ArithmeticOptionsBuilder<'a, 'b, A> {
@@ -2453,6 +2607,7 @@ impl ::core::fmt::Debug for ArithmeticOptions<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("ArithmeticOptions");
       ds.field("activation", &self.activation());
+      ds.field("shifts_int16", &self.shifts_int16());
       ds.finish()
   }
 }
@@ -4021,6 +4176,1436 @@ impl ::core::fmt::Debug for GeluOptions<'_> {
       ds.finish()
   }
 }
+pub enum SvdfOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SvdfOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SvdfOptions<'a> {
+  type Inner = SvdfOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SvdfOptions<'a> {
+  pub const VT_RANK: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SvdfOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SvdfOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SvdfOptions<'bldr>> {
+    let mut builder = SvdfOptionsBuilder::new(_fbb);
+    builder.add_rank(args.rank);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn rank(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SvdfOptions::VT_RANK, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(SvdfOptions::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SvdfOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("rank", Self::VT_RANK, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SvdfOptionsArgs {
+    pub rank: i32,
+    pub activation: Activation,
+}
+impl<'a> Default for SvdfOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SvdfOptionsArgs {
+      rank: 0,
+      activation: Activation::NONE,
+    }
+  }
+}
+
+pub struct SvdfOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SvdfOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_rank(&mut self, rank: i32) {
+    self.fbb_.push_slot::<i32>(SvdfOptions::VT_RANK, rank, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(SvdfOptions::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SvdfOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SvdfOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SvdfOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SvdfOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SvdfOptions");
+      ds.field("rank", &self.rank());
+      ds.field("activation", &self.activation());
+      ds.finish()
+  }
+}
+pub enum LocalResponseOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct LocalResponseOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for LocalResponseOptions<'a> {
+  type Inner = LocalResponseOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> LocalResponseOptions<'a> {
+  pub const VT_RADIUS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BIAS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_ALPHA: ::flatbuffers::VOffsetT = 8;
+  pub const VT_BETA: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    LocalResponseOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args LocalResponseOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<LocalResponseOptions<'bldr>> {
+    let mut builder = LocalResponseOptionsBuilder::new(_fbb);
+    builder.add_beta(args.beta);
+    builder.add_alpha(args.alpha);
+    builder.add_bias(args.bias);
+    builder.add_radius(args.radius);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn radius(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(LocalResponseOptions::VT_RADIUS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn bias(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseOptions::VT_BIAS, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn alpha(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseOptions::VT_ALPHA, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn beta(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LocalResponseOptions::VT_BETA, Some(0.0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for LocalResponseOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("radius", Self::VT_RADIUS, false)?
+     .visit_field::<f32>("bias", Self::VT_BIAS, false)?
+     .visit_field::<f32>("alpha", Self::VT_ALPHA, false)?
+     .visit_field::<f32>("beta", Self::VT_BETA, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct LocalResponseOptionsArgs {
+    pub radius: i32,
+    pub bias: f32,
+    pub alpha: f32,
+    pub beta: f32,
+}
+impl<'a> Default for LocalResponseOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    LocalResponseOptionsArgs {
+      radius: 0,
+      bias: 0.0,
+      alpha: 0.0,
+      beta: 0.0,
+    }
+  }
+}
+
+pub struct LocalResponseOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LocalResponseOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_radius(&mut self, radius: i32) {
+    self.fbb_.push_slot::<i32>(LocalResponseOptions::VT_RADIUS, radius, 0);
+  }
+  #[inline]
+  pub fn add_bias(&mut self, bias: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseOptions::VT_BIAS, bias, 0.0);
+  }
+  #[inline]
+  pub fn add_alpha(&mut self, alpha: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseOptions::VT_ALPHA, alpha, 0.0);
+  }
+  #[inline]
+  pub fn add_beta(&mut self, beta: f32) {
+    self.fbb_.push_slot::<f32>(LocalResponseOptions::VT_BETA, beta, 0.0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> LocalResponseOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    LocalResponseOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<LocalResponseOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for LocalResponseOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("LocalResponseOptions");
+      ds.field("radius", &self.radius());
+      ds.field("bias", &self.bias());
+      ds.field("alpha", &self.alpha());
+      ds.field("beta", &self.beta());
+      ds.finish()
+  }
+}
+pub enum LstmOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct LstmOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for LstmOptions<'a> {
+  type Inner = LstmOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> LstmOptions<'a> {
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
+  pub const VT_PROJECTION_CLIP: ::flatbuffers::VOffsetT = 8;
+  pub const VT_KERNEL: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    LstmOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args LstmOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<LstmOptions<'bldr>> {
+    let mut builder = LstmOptionsBuilder::new(_fbb);
+    builder.add_projection_clip(args.projection_clip);
+    builder.add_cell_clip(args.cell_clip);
+    builder.add_kernel(args.kernel);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(LstmOptions::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn cell_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LstmOptions::VT_CELL_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn projection_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(LstmOptions::VT_PROJECTION_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn kernel(&self) -> i8 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i8>(LstmOptions::VT_KERNEL, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for LstmOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
+     .visit_field::<f32>("projection_clip", Self::VT_PROJECTION_CLIP, false)?
+     .visit_field::<i8>("kernel", Self::VT_KERNEL, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct LstmOptionsArgs {
+    pub activation: Activation,
+    pub cell_clip: f32,
+    pub projection_clip: f32,
+    pub kernel: i8,
+}
+impl<'a> Default for LstmOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    LstmOptionsArgs {
+      activation: Activation::NONE,
+      cell_clip: 0.0,
+      projection_clip: 0.0,
+      kernel: 0,
+    }
+  }
+}
+
+pub struct LstmOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LstmOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(LstmOptions::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_cell_clip(&mut self, cell_clip: f32) {
+    self.fbb_.push_slot::<f32>(LstmOptions::VT_CELL_CLIP, cell_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_projection_clip(&mut self, projection_clip: f32) {
+    self.fbb_.push_slot::<f32>(LstmOptions::VT_PROJECTION_CLIP, projection_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_kernel(&mut self, kernel: i8) {
+    self.fbb_.push_slot::<i8>(LstmOptions::VT_KERNEL, kernel, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> LstmOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    LstmOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<LstmOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for LstmOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("LstmOptions");
+      ds.field("activation", &self.activation());
+      ds.field("cell_clip", &self.cell_clip());
+      ds.field("projection_clip", &self.projection_clip());
+      ds.field("kernel", &self.kernel());
+      ds.finish()
+  }
+}
+pub enum SequenceLstmOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SequenceLstmOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SequenceLstmOptions<'a> {
+  type Inner = SequenceLstmOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SequenceLstmOptions<'a> {
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
+  pub const VT_PROJECTION_CLIP: ::flatbuffers::VOffsetT = 8;
+  pub const VT_TIME_MAJOR: ::flatbuffers::VOffsetT = 10;
+  pub const VT_DIAGONAL_RECURRENCE: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SequenceLstmOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SequenceLstmOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<SequenceLstmOptions<'bldr>> {
+    let mut builder = SequenceLstmOptionsBuilder::new(_fbb);
+    builder.add_projection_clip(args.projection_clip);
+    builder.add_cell_clip(args.cell_clip);
+    builder.add_diagonal_recurrence(args.diagonal_recurrence);
+    builder.add_time_major(args.time_major);
+    builder.add_activation(args.activation);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(SequenceLstmOptions::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn cell_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(SequenceLstmOptions::VT_CELL_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn projection_clip(&self) -> f32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<f32>(SequenceLstmOptions::VT_PROJECTION_CLIP, Some(0.0)).unwrap()}
+  }
+  #[inline]
+  pub fn time_major(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SequenceLstmOptions::VT_TIME_MAJOR, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn diagonal_recurrence(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SequenceLstmOptions::VT_DIAGONAL_RECURRENCE, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for SequenceLstmOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
+     .visit_field::<f32>("projection_clip", Self::VT_PROJECTION_CLIP, false)?
+     .visit_field::<bool>("time_major", Self::VT_TIME_MAJOR, false)?
+     .visit_field::<bool>("diagonal_recurrence", Self::VT_DIAGONAL_RECURRENCE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SequenceLstmOptionsArgs {
+    pub activation: Activation,
+    pub cell_clip: f32,
+    pub projection_clip: f32,
+    pub time_major: bool,
+    pub diagonal_recurrence: bool,
+}
+impl<'a> Default for SequenceLstmOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    SequenceLstmOptionsArgs {
+      activation: Activation::NONE,
+      cell_clip: 0.0,
+      projection_clip: 0.0,
+      time_major: false,
+      diagonal_recurrence: false,
+    }
+  }
+}
+
+pub struct SequenceLstmOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SequenceLstmOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(SequenceLstmOptions::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_cell_clip(&mut self, cell_clip: f32) {
+    self.fbb_.push_slot::<f32>(SequenceLstmOptions::VT_CELL_CLIP, cell_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_projection_clip(&mut self, projection_clip: f32) {
+    self.fbb_.push_slot::<f32>(SequenceLstmOptions::VT_PROJECTION_CLIP, projection_clip, 0.0);
+  }
+  #[inline]
+  pub fn add_time_major(&mut self, time_major: bool) {
+    self.fbb_.push_slot::<bool>(SequenceLstmOptions::VT_TIME_MAJOR, time_major, false);
+  }
+  #[inline]
+  pub fn add_diagonal_recurrence(&mut self, diagonal_recurrence: bool) {
+    self.fbb_.push_slot::<bool>(SequenceLstmOptions::VT_DIAGONAL_RECURRENCE, diagonal_recurrence, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SequenceLstmOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SequenceLstmOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SequenceLstmOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SequenceLstmOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SequenceLstmOptions");
+      ds.field("activation", &self.activation());
+      ds.field("cell_clip", &self.cell_clip());
+      ds.field("projection_clip", &self.projection_clip());
+      ds.field("time_major", &self.time_major());
+      ds.field("diagonal_recurrence", &self.diagonal_recurrence());
+      ds.finish()
+  }
+}
+pub enum OneHotOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct OneHotOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for OneHotOptions<'a> {
+  type Inner = OneHotOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> OneHotOptions<'a> {
+  pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    OneHotOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args OneHotOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<OneHotOptions<'bldr>> {
+    let mut builder = OneHotOptionsBuilder::new(_fbb);
+    builder.add_axis(args.axis);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn axis(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(OneHotOptions::VT_AXIS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for OneHotOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("axis", Self::VT_AXIS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct OneHotOptionsArgs {
+    pub axis: i32,
+}
+impl<'a> Default for OneHotOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    OneHotOptionsArgs {
+      axis: 0,
+    }
+  }
+}
+
+pub struct OneHotOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OneHotOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_axis(&mut self, axis: i32) {
+    self.fbb_.push_slot::<i32>(OneHotOptions::VT_AXIS, axis, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OneHotOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    OneHotOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<OneHotOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for OneHotOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("OneHotOptions");
+      ds.field("axis", &self.axis());
+      ds.finish()
+  }
+}
+pub enum IfOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct IfOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for IfOptions<'a> {
+  type Inner = IfOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> IfOptions<'a> {
+  pub const VT_THEN_SUBGRAPH: ::flatbuffers::VOffsetT = 4;
+  pub const VT_ELSE_SUBGRAPH: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    IfOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args IfOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<IfOptions<'bldr>> {
+    let mut builder = IfOptionsBuilder::new(_fbb);
+    builder.add_else_subgraph(args.else_subgraph);
+    builder.add_then_subgraph(args.then_subgraph);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn then_subgraph(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(IfOptions::VT_THEN_SUBGRAPH, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn else_subgraph(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(IfOptions::VT_ELSE_SUBGRAPH, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for IfOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("then_subgraph", Self::VT_THEN_SUBGRAPH, false)?
+     .visit_field::<i32>("else_subgraph", Self::VT_ELSE_SUBGRAPH, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct IfOptionsArgs {
+    pub then_subgraph: i32,
+    pub else_subgraph: i32,
+}
+impl<'a> Default for IfOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    IfOptionsArgs {
+      then_subgraph: 0,
+      else_subgraph: 0,
+    }
+  }
+}
+
+pub struct IfOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IfOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_then_subgraph(&mut self, then_subgraph: i32) {
+    self.fbb_.push_slot::<i32>(IfOptions::VT_THEN_SUBGRAPH, then_subgraph, 0);
+  }
+  #[inline]
+  pub fn add_else_subgraph(&mut self, else_subgraph: i32) {
+    self.fbb_.push_slot::<i32>(IfOptions::VT_ELSE_SUBGRAPH, else_subgraph, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IfOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    IfOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<IfOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for IfOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("IfOptions");
+      ds.field("then_subgraph", &self.then_subgraph());
+      ds.field("else_subgraph", &self.else_subgraph());
+      ds.finish()
+  }
+}
+pub enum WhileOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct WhileOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for WhileOptions<'a> {
+  type Inner = WhileOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> WhileOptions<'a> {
+  pub const VT_CONDITION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BODY: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    WhileOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args WhileOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<WhileOptions<'bldr>> {
+    let mut builder = WhileOptionsBuilder::new(_fbb);
+    builder.add_body(args.body);
+    builder.add_condition(args.condition);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn condition(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(WhileOptions::VT_CONDITION, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn body(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(WhileOptions::VT_BODY, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for WhileOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("condition", Self::VT_CONDITION, false)?
+     .visit_field::<i32>("body", Self::VT_BODY, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct WhileOptionsArgs {
+    pub condition: i32,
+    pub body: i32,
+}
+impl<'a> Default for WhileOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    WhileOptionsArgs {
+      condition: 0,
+      body: 0,
+    }
+  }
+}
+
+pub struct WhileOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> WhileOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_condition(&mut self, condition: i32) {
+    self.fbb_.push_slot::<i32>(WhileOptions::VT_CONDITION, condition, 0);
+  }
+  #[inline]
+  pub fn add_body(&mut self, body: i32) {
+    self.fbb_.push_slot::<i32>(WhileOptions::VT_BODY, body, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> WhileOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    WhileOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<WhileOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for WhileOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("WhileOptions");
+      ds.field("condition", &self.condition());
+      ds.field("body", &self.body());
+      ds.finish()
+  }
+}
+pub enum CumsumOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct CumsumOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for CumsumOptions<'a> {
+  type Inner = CumsumOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> CumsumOptions<'a> {
+  pub const VT_EXCLUSIVE: ::flatbuffers::VOffsetT = 4;
+  pub const VT_REVERSE: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    CumsumOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args CumsumOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<CumsumOptions<'bldr>> {
+    let mut builder = CumsumOptionsBuilder::new(_fbb);
+    builder.add_reverse(args.reverse);
+    builder.add_exclusive(args.exclusive);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn exclusive(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(CumsumOptions::VT_EXCLUSIVE, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn reverse(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(CumsumOptions::VT_REVERSE, Some(false)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for CumsumOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("exclusive", Self::VT_EXCLUSIVE, false)?
+     .visit_field::<bool>("reverse", Self::VT_REVERSE, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct CumsumOptionsArgs {
+    pub exclusive: bool,
+    pub reverse: bool,
+}
+impl<'a> Default for CumsumOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    CumsumOptionsArgs {
+      exclusive: false,
+      reverse: false,
+    }
+  }
+}
+
+pub struct CumsumOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CumsumOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_exclusive(&mut self, exclusive: bool) {
+    self.fbb_.push_slot::<bool>(CumsumOptions::VT_EXCLUSIVE, exclusive, false);
+  }
+  #[inline]
+  pub fn add_reverse(&mut self, reverse: bool) {
+    self.fbb_.push_slot::<bool>(CumsumOptions::VT_REVERSE, reverse, false);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CumsumOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    CumsumOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<CumsumOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for CumsumOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("CumsumOptions");
+      ds.field("exclusive", &self.exclusive());
+      ds.field("reverse", &self.reverse());
+      ds.finish()
+  }
+}
+pub enum CallOnceOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct CallOnceOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for CallOnceOptions<'a> {
+  type Inner = CallOnceOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> CallOnceOptions<'a> {
+  pub const VT_SUBGRAPH: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    CallOnceOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args CallOnceOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<CallOnceOptions<'bldr>> {
+    let mut builder = CallOnceOptionsBuilder::new(_fbb);
+    builder.add_subgraph(args.subgraph);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn subgraph(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(CallOnceOptions::VT_SUBGRAPH, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for CallOnceOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i32>("subgraph", Self::VT_SUBGRAPH, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct CallOnceOptionsArgs {
+    pub subgraph: i32,
+}
+impl<'a> Default for CallOnceOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    CallOnceOptionsArgs {
+      subgraph: 0,
+    }
+  }
+}
+
+pub struct CallOnceOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CallOnceOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_subgraph(&mut self, subgraph: i32) {
+    self.fbb_.push_slot::<i32>(CallOnceOptions::VT_SUBGRAPH, subgraph, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CallOnceOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    CallOnceOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<CallOnceOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for CallOnceOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("CallOnceOptions");
+      ds.field("subgraph", &self.subgraph());
+      ds.finish()
+  }
+}
+pub enum VarHandleOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct VarHandleOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for VarHandleOptions<'a> {
+  type Inner = VarHandleOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> VarHandleOptions<'a> {
+  pub const VT_CONTAINER: ::flatbuffers::VOffsetT = 4;
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    VarHandleOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args VarHandleOptionsArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<VarHandleOptions<'bldr>> {
+    let mut builder = VarHandleOptionsBuilder::new(_fbb);
+    if let Some(x) = args.name { builder.add_name(x); }
+    if let Some(x) = args.container { builder.add_container(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn container(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandleOptions::VT_CONTAINER, None)}
+  }
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(VarHandleOptions::VT_NAME, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for VarHandleOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("container", Self::VT_CONTAINER, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct VarHandleOptionsArgs<'a> {
+    pub container: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+}
+impl<'a> Default for VarHandleOptionsArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    VarHandleOptionsArgs {
+      container: None,
+      name: None,
+    }
+  }
+}
+
+pub struct VarHandleOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VarHandleOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_container(&mut self, container: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandleOptions::VT_CONTAINER, container);
+  }
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(VarHandleOptions::VT_NAME, name);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VarHandleOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    VarHandleOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<VarHandleOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for VarHandleOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("VarHandleOptions");
+      ds.field("container", &self.container());
+      ds.field("name", &self.name());
+      ds.finish()
+  }
+}
+pub enum Conv3dOptionsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Conv3dOptions<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Conv3dOptions<'a> {
+  type Inner = Conv3dOptions<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Conv3dOptions<'a> {
+  pub const VT_PADDING: ::flatbuffers::VOffsetT = 4;
+  pub const VT_STRIDE_D: ::flatbuffers::VOffsetT = 6;
+  pub const VT_STRIDE_W: ::flatbuffers::VOffsetT = 8;
+  pub const VT_STRIDE_H: ::flatbuffers::VOffsetT = 10;
+  pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DILATION_D: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DILATION_W: ::flatbuffers::VOffsetT = 16;
+  pub const VT_DILATION_H: ::flatbuffers::VOffsetT = 18;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Conv3dOptions { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args Conv3dOptionsArgs
+  ) -> ::flatbuffers::WIPOffset<Conv3dOptions<'bldr>> {
+    let mut builder = Conv3dOptionsBuilder::new(_fbb);
+    builder.add_dilation_h(args.dilation_h);
+    builder.add_dilation_w(args.dilation_w);
+    builder.add_dilation_d(args.dilation_d);
+    builder.add_stride_h(args.stride_h);
+    builder.add_stride_w(args.stride_w);
+    builder.add_stride_d(args.stride_d);
+    builder.add_activation(args.activation);
+    builder.add_padding(args.padding);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn padding(&self) -> Padding {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Padding>(Conv3dOptions::VT_PADDING, Some(Padding::SAME)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_d(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_STRIDE_D, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_STRIDE_W, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn stride_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_STRIDE_H, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn activation(&self) -> Activation {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<Activation>(Conv3dOptions::VT_ACTIVATION, Some(Activation::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_d(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_DILATION_D, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_w(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_DILATION_W, Some(1)).unwrap()}
+  }
+  #[inline]
+  pub fn dilation_h(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(Conv3dOptions::VT_DILATION_H, Some(1)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Conv3dOptions<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<Padding>("padding", Self::VT_PADDING, false)?
+     .visit_field::<i32>("stride_d", Self::VT_STRIDE_D, false)?
+     .visit_field::<i32>("stride_w", Self::VT_STRIDE_W, false)?
+     .visit_field::<i32>("stride_h", Self::VT_STRIDE_H, false)?
+     .visit_field::<Activation>("activation", Self::VT_ACTIVATION, false)?
+     .visit_field::<i32>("dilation_d", Self::VT_DILATION_D, false)?
+     .visit_field::<i32>("dilation_w", Self::VT_DILATION_W, false)?
+     .visit_field::<i32>("dilation_h", Self::VT_DILATION_H, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct Conv3dOptionsArgs {
+    pub padding: Padding,
+    pub stride_d: i32,
+    pub stride_w: i32,
+    pub stride_h: i32,
+    pub activation: Activation,
+    pub dilation_d: i32,
+    pub dilation_w: i32,
+    pub dilation_h: i32,
+}
+impl<'a> Default for Conv3dOptionsArgs {
+  #[inline]
+  fn default() -> Self {
+    Conv3dOptionsArgs {
+      padding: Padding::SAME,
+      stride_d: 0,
+      stride_w: 0,
+      stride_h: 0,
+      activation: Activation::NONE,
+      dilation_d: 1,
+      dilation_w: 1,
+      dilation_h: 1,
+    }
+  }
+}
+
+pub struct Conv3dOptionsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> Conv3dOptionsBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_padding(&mut self, padding: Padding) {
+    self.fbb_.push_slot::<Padding>(Conv3dOptions::VT_PADDING, padding, Padding::SAME);
+  }
+  #[inline]
+  pub fn add_stride_d(&mut self, stride_d: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_STRIDE_D, stride_d, 0);
+  }
+  #[inline]
+  pub fn add_stride_w(&mut self, stride_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_STRIDE_W, stride_w, 0);
+  }
+  #[inline]
+  pub fn add_stride_h(&mut self, stride_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_STRIDE_H, stride_h, 0);
+  }
+  #[inline]
+  pub fn add_activation(&mut self, activation: Activation) {
+    self.fbb_.push_slot::<Activation>(Conv3dOptions::VT_ACTIVATION, activation, Activation::NONE);
+  }
+  #[inline]
+  pub fn add_dilation_d(&mut self, dilation_d: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_DILATION_D, dilation_d, 1);
+  }
+  #[inline]
+  pub fn add_dilation_w(&mut self, dilation_w: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_DILATION_W, dilation_w, 1);
+  }
+  #[inline]
+  pub fn add_dilation_h(&mut self, dilation_h: i32) {
+    self.fbb_.push_slot::<i32>(Conv3dOptions::VT_DILATION_H, dilation_h, 1);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> Conv3dOptionsBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    Conv3dOptionsBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Conv3dOptions<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Conv3dOptions<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Conv3dOptions");
+      ds.field("padding", &self.padding());
+      ds.field("stride_d", &self.stride_d());
+      ds.field("stride_w", &self.stride_w());
+      ds.field("stride_h", &self.stride_h());
+      ds.field("activation", &self.activation());
+      ds.field("dilation_d", &self.dilation_d());
+      ds.field("dilation_w", &self.dilation_w());
+      ds.field("dilation_h", &self.dilation_h());
+      ds.finish()
+  }
+}
 pub enum OpaqueOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -4246,6 +5831,759 @@ impl ::core::fmt::Debug for Quantization<'_> {
       ds.finish()
   }
 }
+pub enum IntListOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct IntList<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for IntList<'a> {
+  type Inner = IntList<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> IntList<'a> {
+  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    IntList { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args IntListArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<IntList<'bldr>> {
+    let mut builder = IntListBuilder::new(_fbb);
+    if let Some(x) = args.values { builder.add_values(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(IntList::VT_VALUES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for IntList<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("values", Self::VT_VALUES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct IntListArgs<'a> {
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+}
+impl<'a> Default for IntListArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    IntListArgs {
+      values: None,
+    }
+  }
+}
+
+pub struct IntListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> IntListBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(IntList::VT_VALUES, values);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> IntListBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    IntListBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<IntList<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for IntList<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("IntList");
+      ds.field("values", &self.values());
+      ds.finish()
+  }
+}
+pub enum ShortListOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ShortList<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ShortList<'a> {
+  type Inner = ShortList<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ShortList<'a> {
+  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ShortList { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ShortListArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<ShortList<'bldr>> {
+    let mut builder = ShortListBuilder::new(_fbb);
+    if let Some(x) = args.values { builder.add_values(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, u16>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u16>>>(ShortList::VT_VALUES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ShortList<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u16>>>("values", Self::VT_VALUES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ShortListArgs<'a> {
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u16>>>,
+}
+impl<'a> Default for ShortListArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    ShortListArgs {
+      values: None,
+    }
+  }
+}
+
+pub struct ShortListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ShortListBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u16>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ShortList::VT_VALUES, values);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ShortListBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ShortListBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ShortList<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ShortList<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ShortList");
+      ds.field("values", &self.values());
+      ds.finish()
+  }
+}
+pub enum ByteListOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct ByteList<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for ByteList<'a> {
+  type Inner = ByteList<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> ByteList<'a> {
+  pub const VT_VALUES: ::flatbuffers::VOffsetT = 4;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    ByteList { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ByteListArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<ByteList<'bldr>> {
+    let mut builder = ByteListBuilder::new(_fbb);
+    if let Some(x) = args.values { builder.add_values(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn values(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(ByteList::VT_VALUES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for ByteList<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>("values", Self::VT_VALUES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ByteListArgs<'a> {
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+}
+impl<'a> Default for ByteListArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    ByteListArgs {
+      values: None,
+    }
+  }
+}
+
+pub struct ByteListBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ByteListBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ByteList::VT_VALUES, values);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ByteListBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ByteListBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<ByteList<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for ByteList<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("ByteList");
+      ds.field("values", &self.values());
+      ds.finish()
+  }
+}
+pub enum SparseLevelOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct SparseLevel<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for SparseLevel<'a> {
+  type Inner = SparseLevel<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> SparseLevel<'a> {
+  pub const VT_IS_COMPRESSED: ::flatbuffers::VOffsetT = 4;
+  pub const VT_DENSE_SIZE: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SEGMENTS_TYPE: ::flatbuffers::VOffsetT = 8;
+  pub const VT_SEGMENTS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_INDICES_TYPE: ::flatbuffers::VOffsetT = 12;
+  pub const VT_INDICES: ::flatbuffers::VOffsetT = 14;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    SparseLevel { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SparseLevelArgs
+  ) -> ::flatbuffers::WIPOffset<SparseLevel<'bldr>> {
+    let mut builder = SparseLevelBuilder::new(_fbb);
+    if let Some(x) = args.indices { builder.add_indices(x); }
+    if let Some(x) = args.segments { builder.add_segments(x); }
+    builder.add_dense_size(args.dense_size);
+    builder.add_indices_type(args.indices_type);
+    builder.add_segments_type(args.segments_type);
+    builder.add_is_compressed(args.is_compressed);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn is_compressed(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(SparseLevel::VT_IS_COMPRESSED, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn dense_size(&self) -> i32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i32>(SparseLevel::VT_DENSE_SIZE, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn segments_type(&self) -> List {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<List>(SparseLevel::VT_SEGMENTS_TYPE, Some(List::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn segments(&self) -> Option<::flatbuffers::Table<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(SparseLevel::VT_SEGMENTS, None)}
+  }
+  #[inline]
+  pub fn indices_type(&self) -> List {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<List>(SparseLevel::VT_INDICES_TYPE, Some(List::NONE)).unwrap()}
+  }
+  #[inline]
+  pub fn indices(&self) -> Option<::flatbuffers::Table<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(SparseLevel::VT_INDICES, None)}
+  }
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn segments_as_int(&self) -> Option<IntList<'a>> {
+    if self.segments_type() == List::Int {
+      self.segments().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { IntList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn segments_as_short(&self) -> Option<ShortList<'a>> {
+    if self.segments_type() == List::Short {
+      self.segments().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ShortList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn segments_as_byte(&self) -> Option<ByteList<'a>> {
+    if self.segments_type() == List::Byte {
+      self.segments().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ByteList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn indices_as_int(&self) -> Option<IntList<'a>> {
+    if self.indices_type() == List::Int {
+      self.indices().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { IntList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn indices_as_short(&self) -> Option<ShortList<'a>> {
+    if self.indices_type() == List::Short {
+      self.indices().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ShortList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn indices_as_byte(&self) -> Option<ByteList<'a>> {
+    if self.indices_type() == List::Byte {
+      self.indices().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { ByteList::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+}
+
+impl ::flatbuffers::Verifiable for SparseLevel<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<bool>("is_compressed", Self::VT_IS_COMPRESSED, false)?
+     .visit_field::<i32>("dense_size", Self::VT_DENSE_SIZE, false)?
+     .visit_union::<List, _>("segments_type", Self::VT_SEGMENTS_TYPE, "segments", Self::VT_SEGMENTS, false, |key, v, pos| {
+        match key {
+          List::Int => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("List::Int", pos),
+          List::Short => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ShortList>>("List::Short", pos),
+          List::Byte => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ByteList>>("List::Byte", pos),
+          _ => Ok(()),
+        }
+     })?
+     .visit_union::<List, _>("indices_type", Self::VT_INDICES_TYPE, "indices", Self::VT_INDICES, false, |key, v, pos| {
+        match key {
+          List::Int => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IntList>>("List::Int", pos),
+          List::Short => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ShortList>>("List::Short", pos),
+          List::Byte => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ByteList>>("List::Byte", pos),
+          _ => Ok(()),
+        }
+     })?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SparseLevelArgs {
+    pub is_compressed: bool,
+    pub dense_size: i32,
+    pub segments_type: List,
+    pub segments: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+    pub indices_type: List,
+    pub indices: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+}
+impl<'a> Default for SparseLevelArgs {
+  #[inline]
+  fn default() -> Self {
+    SparseLevelArgs {
+      is_compressed: false,
+      dense_size: 0,
+      segments_type: List::NONE,
+      segments: None,
+      indices_type: List::NONE,
+      indices: None,
+    }
+  }
+}
+
+pub struct SparseLevelBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SparseLevelBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_is_compressed(&mut self, is_compressed: bool) {
+    self.fbb_.push_slot::<bool>(SparseLevel::VT_IS_COMPRESSED, is_compressed, false);
+  }
+  #[inline]
+  pub fn add_dense_size(&mut self, dense_size: i32) {
+    self.fbb_.push_slot::<i32>(SparseLevel::VT_DENSE_SIZE, dense_size, 0);
+  }
+  #[inline]
+  pub fn add_segments_type(&mut self, segments_type: List) {
+    self.fbb_.push_slot::<List>(SparseLevel::VT_SEGMENTS_TYPE, segments_type, List::NONE);
+  }
+  #[inline]
+  pub fn add_segments(&mut self, segments: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SparseLevel::VT_SEGMENTS, segments);
+  }
+  #[inline]
+  pub fn add_indices_type(&mut self, indices_type: List) {
+    self.fbb_.push_slot::<List>(SparseLevel::VT_INDICES_TYPE, indices_type, List::NONE);
+  }
+  #[inline]
+  pub fn add_indices(&mut self, indices: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(SparseLevel::VT_INDICES, indices);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SparseLevelBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SparseLevelBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<SparseLevel<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for SparseLevel<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("SparseLevel");
+      ds.field("is_compressed", &self.is_compressed());
+      ds.field("dense_size", &self.dense_size());
+      ds.field("segments_type", &self.segments_type());
+      match self.segments_type() {
+        List::Int => {
+          if let Some(x) = self.segments_as_int() {
+            ds.field("segments", &x)
+          } else {
+            ds.field("segments", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        List::Short => {
+          if let Some(x) = self.segments_as_short() {
+            ds.field("segments", &x)
+          } else {
+            ds.field("segments", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        List::Byte => {
+          if let Some(x) = self.segments_as_byte() {
+            ds.field("segments", &x)
+          } else {
+            ds.field("segments", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        _ => {
+          let x: Option<()> = None;
+          ds.field("segments", &x)
+        },
+      };
+      ds.field("indices_type", &self.indices_type());
+      match self.indices_type() {
+        List::Int => {
+          if let Some(x) = self.indices_as_int() {
+            ds.field("indices", &x)
+          } else {
+            ds.field("indices", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        List::Short => {
+          if let Some(x) = self.indices_as_short() {
+            ds.field("indices", &x)
+          } else {
+            ds.field("indices", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        List::Byte => {
+          if let Some(x) = self.indices_as_byte() {
+            ds.field("indices", &x)
+          } else {
+            ds.field("indices", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        _ => {
+          let x: Option<()> = None;
+          ds.field("indices", &x)
+        },
+      };
+      ds.finish()
+  }
+}
+pub enum SparsityOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Sparsity<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Sparsity<'a> {
+  type Inner = Sparsity<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Sparsity<'a> {
+  pub const VT_TRAVERSAL_ORDER: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BLOCK_MAP: ::flatbuffers::VOffsetT = 6;
+  pub const VT_LEVELS: ::flatbuffers::VOffsetT = 8;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Sparsity { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SparsityArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Sparsity<'bldr>> {
+    let mut builder = SparsityBuilder::new(_fbb);
+    if let Some(x) = args.levels { builder.add_levels(x); }
+    if let Some(x) = args.block_map { builder.add_block_map(x); }
+    if let Some(x) = args.traversal_order { builder.add_traversal_order(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn traversal_order(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Sparsity::VT_TRAVERSAL_ORDER, None)}
+  }
+  #[inline]
+  pub fn block_map(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Sparsity::VT_BLOCK_MAP, None)}
+  }
+  #[inline]
+  pub fn levels(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SparseLevel<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SparseLevel>>>>(Sparsity::VT_LEVELS, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Sparsity<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("traversal_order", Self::VT_TRAVERSAL_ORDER, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("block_map", Self::VT_BLOCK_MAP, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<SparseLevel>>>>("levels", Self::VT_LEVELS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SparsityArgs<'a> {
+    pub traversal_order: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub block_map: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
+    pub levels: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<SparseLevel<'a>>>>>,
+}
+impl<'a> Default for SparsityArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SparsityArgs {
+      traversal_order: None,
+      block_map: None,
+      levels: None,
+    }
+  }
+}
+
+pub struct SparsityBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SparsityBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_traversal_order(&mut self, traversal_order: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Sparsity::VT_TRAVERSAL_ORDER, traversal_order);
+  }
+  #[inline]
+  pub fn add_block_map(&mut self, block_map: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Sparsity::VT_BLOCK_MAP, block_map);
+  }
+  #[inline]
+  pub fn add_levels(&mut self, levels: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<SparseLevel<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Sparsity::VT_LEVELS, levels);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SparsityBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SparsityBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Sparsity<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Sparsity<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Sparsity");
+      ds.field("traversal_order", &self.traversal_order());
+      ds.field("block_map", &self.block_map());
+      ds.field("levels", &self.levels());
+      ds.finish()
+  }
+}
 pub enum TensorOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -4338,11 +6676,11 @@ impl<'a> Tensor<'a> {
     unsafe { self._tab.get::<bool>(Tensor::VT_IS_VARIABLE, Some(false)).unwrap()}
   }
   #[inline]
-  pub fn sparsity(&self) -> Option<Opaque<'a>> {
+  pub fn sparsity(&self) -> Option<Sparsity<'a>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Opaque>>(Tensor::VT_SPARSITY, None)}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Sparsity>>(Tensor::VT_SPARSITY, None)}
   }
   #[inline]
   pub fn shape_signature(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
@@ -4372,7 +6710,7 @@ impl ::flatbuffers::Verifiable for Tensor<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<Quantization>>("quantization", Self::VT_QUANTIZATION, false)?
      .visit_field::<bool>("is_variable", Self::VT_IS_VARIABLE, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<Opaque>>("sparsity", Self::VT_SPARSITY, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Sparsity>>("sparsity", Self::VT_SPARSITY, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("shape_signature", Self::VT_SHAPE_SIGNATURE, false)?
      .visit_field::<u32>("external_buffer", Self::VT_EXTERNAL_BUFFER, false)?
      .finish();
@@ -4386,7 +6724,7 @@ pub struct TensorArgs<'a> {
     pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub quantization: Option<::flatbuffers::WIPOffset<Quantization<'a>>>,
     pub is_variable: bool,
-    pub sparsity: Option<::flatbuffers::WIPOffset<Opaque<'a>>>,
+    pub sparsity: Option<::flatbuffers::WIPOffset<Sparsity<'a>>>,
     pub shape_signature: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub external_buffer: u32,
 }
@@ -4437,8 +6775,8 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> TensorBuilder<'a, 'b, A> {
     self.fbb_.push_slot::<bool>(Tensor::VT_IS_VARIABLE, is_variable, false);
   }
   #[inline]
-  pub fn add_sparsity(&mut self, sparsity: ::flatbuffers::WIPOffset<Opaque<'b >>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Opaque>>(Tensor::VT_SPARSITY, sparsity);
+  pub fn add_sparsity(&mut self, sparsity: ::flatbuffers::WIPOffset<Sparsity<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Sparsity>>(Tensor::VT_SPARSITY, sparsity);
   }
   #[inline]
   pub fn add_shape_signature(&mut self, shape_signature: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
@@ -4646,6 +6984,8 @@ impl<'a> Operator<'a> {
   pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 8;
   pub const VT_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 10;
   pub const VT_OPTIONS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_CUSTOM_OPTIONS: ::flatbuffers::VOffsetT = 14;
+  pub const VT_INTERMEDIATES: ::flatbuffers::VOffsetT = 20;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4657,6 +6997,8 @@ impl<'a> Operator<'a> {
     args: &'args OperatorArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Operator<'bldr>> {
     let mut builder = OperatorBuilder::new(_fbb);
+    if let Some(x) = args.intermediates { builder.add_intermediates(x); }
+    if let Some(x) = args.custom_options { builder.add_custom_options(x); }
     if let Some(x) = args.options { builder.add_options(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.inputs { builder.add_inputs(x); }
@@ -4702,6 +7044,20 @@ impl<'a> Operator<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_OPTIONS, None)}
   }
   #[inline]
+  pub fn custom_options(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(Operator::VT_CUSTOM_OPTIONS, None)}
+  }
+  #[inline]
+  pub fn intermediates(&self) -> Option<::flatbuffers::Vector<'a, i32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, i32>>>(Operator::VT_INTERMEDIATES, None)}
+  }
+  #[inline]
   #[allow(non_snake_case)]
   pub fn options_as_conv_2d(&self) -> Option<Conv2dOptions<'a>> {
     if self.options_type() == Options::Conv2d {
@@ -4740,6 +7096,21 @@ impl<'a> Operator<'a> {
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
        unsafe { PoolOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_svdf(&self) -> Option<SvdfOptions<'a>> {
+    if self.options_type() == Options::Svdf {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { SvdfOptions::init_from_table(t) }
      })
     } else {
       None
@@ -4800,6 +7171,36 @@ impl<'a> Operator<'a> {
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
        unsafe { ArithmeticOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_local_response(&self) -> Option<LocalResponseOptions<'a>> {
+    if self.options_type() == Options::LocalResponse {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { LocalResponseOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_lstm(&self) -> Option<LstmOptions<'a>> {
+    if self.options_type() == Options::Lstm {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { LstmOptions::init_from_table(t) }
      })
     } else {
       None
@@ -4988,6 +7389,21 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
+  pub fn options_as_one_hot(&self) -> Option<OneHotOptions<'a>> {
+    if self.options_type() == Options::OneHot {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { OneHotOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
   pub fn options_as_unpack(&self) -> Option<StackOptions<'a>> {
     if self.options_type() == Options::Unpack {
       self.options().map(|t| {
@@ -4995,6 +7411,21 @@ impl<'a> Operator<'a> {
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
        unsafe { StackOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_sequence_lstm(&self) -> Option<SequenceLstmOptions<'a>> {
+    if self.options_type() == Options::SequenceLstm {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { SequenceLstmOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5048,6 +7479,36 @@ impl<'a> Operator<'a> {
 
   #[inline]
   #[allow(non_snake_case)]
+  pub fn options_as_if(&self) -> Option<IfOptions<'a>> {
+    if self.options_type() == Options::If {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { IfOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_while(&self) -> Option<WhileOptions<'a>> {
+    if self.options_type() == Options::While {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { WhileOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
   pub fn options_as_depth_to_space(&self) -> Option<BlockOptions<'a>> {
     if self.options_type() == Options::DepthToSpace {
       self.options().map(|t| {
@@ -5070,6 +7531,66 @@ impl<'a> Operator<'a> {
        // Created from a valid Table for this object
        // Which contains a valid union in this slot
        unsafe { BatchMatMulOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_cumsum(&self) -> Option<CumsumOptions<'a>> {
+    if self.options_type() == Options::Cumsum {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { CumsumOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_call_once(&self) -> Option<CallOnceOptions<'a>> {
+    if self.options_type() == Options::CallOnce {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { CallOnceOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_conv_3d(&self) -> Option<Conv3dOptions<'a>> {
+    if self.options_type() == Options::Conv3d {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { Conv3dOptions::init_from_table(t) }
+     })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn options_as_var_handle(&self) -> Option<VarHandleOptions<'a>> {
+    if self.options_type() == Options::VarHandle {
+      self.options().map(|t| {
+       // Safety:
+       // Created from a valid Table for this object
+       // Which contains a valid union in this slot
+       unsafe { VarHandleOptions::init_from_table(t) }
      })
     } else {
       None
@@ -5107,10 +7628,13 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
           Options::Conv2d => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv2dOptions>>("Options::Conv2d", pos),
           Options::Depthwise => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<DepthwiseOptions>>("Options::Depthwise", pos),
           Options::Pool => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<PoolOptions>>("Options::Pool", pos),
+          Options::Svdf => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SvdfOptions>>("Options::Svdf", pos),
           Options::FullyConnected => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<FullyConnectedOptions>>("Options::FullyConnected", pos),
           Options::Softmax => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SoftmaxOptions>>("Options::Softmax", pos),
           Options::Concatenation => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ConcatenationOptions>>("Options::Concatenation", pos),
           Options::Add => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ArithmeticOptions>>("Options::Add", pos),
+          Options::LocalResponse => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<LocalResponseOptions>>("Options::LocalResponse", pos),
+          Options::Lstm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<LstmOptions>>("Options::Lstm", pos),
           Options::ResizeBilinear => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResizeBilinearOptions>>("Options::ResizeBilinear", pos),
           Options::Reshape => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ReshapeOptions>>("Options::Reshape", pos),
           Options::SpaceToDepth => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BlockOptions>>("Options::SpaceToDepth", pos),
@@ -5123,16 +7647,26 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
           Options::StridedSlice => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<StridedSliceOptions>>("Options::StridedSlice", pos),
           Options::TransposeConv => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<TransposeConvOptions>>("Options::TransposeConv", pos),
           Options::Pack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<StackOptions>>("Options::Pack", pos),
+          Options::OneHot => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<OneHotOptions>>("Options::OneHot", pos),
           Options::Unpack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<StackOptions>>("Options::Unpack", pos),
+          Options::SequenceLstm => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<SequenceLstmOptions>>("Options::SequenceLstm", pos),
           Options::ResizeNearest => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<ResizeNearestOptions>>("Options::ResizeNearest", pos),
           Options::LeakyRelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<LeakyReluOptions>>("Options::LeakyRelu", pos),
           Options::MirrorPad => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<MirrorPadOptions>>("Options::MirrorPad", pos),
+          Options::If => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<IfOptions>>("Options::If", pos),
+          Options::While => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<WhileOptions>>("Options::While", pos),
           Options::DepthToSpace => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BlockOptions>>("Options::DepthToSpace", pos),
           Options::BatchMatMul => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<BatchMatMulOptions>>("Options::BatchMatMul", pos),
+          Options::Cumsum => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<CumsumOptions>>("Options::Cumsum", pos),
+          Options::CallOnce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<CallOnceOptions>>("Options::CallOnce", pos),
+          Options::Conv3d => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Conv3dOptions>>("Options::Conv3d", pos),
+          Options::VarHandle => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<VarHandleOptions>>("Options::VarHandle", pos),
           Options::Gelu => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<GeluOptions>>("Options::Gelu", pos),
           _ => Ok(()),
         }
      })?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>("custom_options", Self::VT_CUSTOM_OPTIONS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, i32>>>("intermediates", Self::VT_INTERMEDIATES, false)?
      .finish();
     Ok(())
   }
@@ -5143,6 +7677,8 @@ pub struct OperatorArgs<'a> {
     pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
     pub options_type: Options,
     pub options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+    pub custom_options: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub intermediates: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, i32>>>,
 }
 impl<'a> Default for OperatorArgs<'a> {
   #[inline]
@@ -5153,6 +7689,8 @@ impl<'a> Default for OperatorArgs<'a> {
       outputs: None,
       options_type: Options::NONE,
       options: None,
+      custom_options: None,
+      intermediates: None,
     }
   }
 }
@@ -5181,6 +7719,14 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_options(&mut self, options: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_OPTIONS, options);
+  }
+  #[inline]
+  pub fn add_custom_options(&mut self, custom_options: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u8>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_CUSTOM_OPTIONS, custom_options);
+  }
+  #[inline]
+  pub fn add_intermediates(&mut self, intermediates: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , i32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_INTERMEDIATES, intermediates);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorBuilder<'a, 'b, A> {
@@ -5226,6 +7772,13 @@ impl ::core::fmt::Debug for Operator<'_> {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
+        Options::Svdf => {
+          if let Some(x) = self.options_as_svdf() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
         Options::FullyConnected => {
           if let Some(x) = self.options_as_fully_connected() {
             ds.field("options", &x)
@@ -5249,6 +7802,20 @@ impl ::core::fmt::Debug for Operator<'_> {
         },
         Options::Add => {
           if let Some(x) = self.options_as_add() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::LocalResponse => {
+          if let Some(x) = self.options_as_local_response() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Lstm => {
+          if let Some(x) = self.options_as_lstm() {
             ds.field("options", &x)
           } else {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
@@ -5338,8 +7905,22 @@ impl ::core::fmt::Debug for Operator<'_> {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
+        Options::OneHot => {
+          if let Some(x) = self.options_as_one_hot() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
         Options::Unpack => {
           if let Some(x) = self.options_as_unpack() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::SequenceLstm => {
+          if let Some(x) = self.options_as_sequence_lstm() {
             ds.field("options", &x)
           } else {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
@@ -5366,6 +7947,20 @@ impl ::core::fmt::Debug for Operator<'_> {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
           }
         },
+        Options::If => {
+          if let Some(x) = self.options_as_if() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::While => {
+          if let Some(x) = self.options_as_while() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
         Options::DepthToSpace => {
           if let Some(x) = self.options_as_depth_to_space() {
             ds.field("options", &x)
@@ -5375,6 +7970,34 @@ impl ::core::fmt::Debug for Operator<'_> {
         },
         Options::BatchMatMul => {
           if let Some(x) = self.options_as_batch_mat_mul() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Cumsum => {
+          if let Some(x) = self.options_as_cumsum() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::CallOnce => {
+          if let Some(x) = self.options_as_call_once() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::Conv3d => {
+          if let Some(x) = self.options_as_conv_3d() {
+            ds.field("options", &x)
+          } else {
+            ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        Options::VarHandle => {
+          if let Some(x) = self.options_as_var_handle() {
             ds.field("options", &x)
           } else {
             ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
@@ -5392,6 +8015,8 @@ impl ::core::fmt::Debug for Operator<'_> {
           ds.field("options", &x)
         },
       };
+      ds.field("custom_options", &self.custom_options());
+      ds.field("intermediates", &self.intermediates());
       ds.finish()
   }
 }
@@ -5689,6 +8314,266 @@ impl ::core::fmt::Debug for Buffer<'_> {
       ds.finish()
   }
 }
+pub enum PortOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Port<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Port<'a> {
+  type Inner = Port<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Port<'a> {
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+  pub const VT_TENSOR: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Port { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args PortArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Port<'bldr>> {
+    let mut builder = PortBuilder::new(_fbb);
+    builder.add_tensor(args.tensor);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Port::VT_NAME, None)}
+  }
+  #[inline]
+  pub fn tensor(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Port::VT_TENSOR, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Port<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, false)?
+     .visit_field::<u32>("tensor", Self::VT_TENSOR, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct PortArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub tensor: u32,
+}
+impl<'a> Default for PortArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    PortArgs {
+      name: None,
+      tensor: 0,
+    }
+  }
+}
+
+pub struct PortBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PortBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Port::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_tensor(&mut self, tensor: u32) {
+    self.fbb_.push_slot::<u32>(Port::VT_TENSOR, tensor, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PortBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    PortBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Port<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Port<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Port");
+      ds.field("name", &self.name());
+      ds.field("tensor", &self.tensor());
+      ds.finish()
+  }
+}
+pub enum SignatureOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Signature<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Signature<'a> {
+  type Inner = Signature<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Signature<'a> {
+  pub const VT_INPUTS: ::flatbuffers::VOffsetT = 4;
+  pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_KEY: ::flatbuffers::VOffsetT = 8;
+  pub const VT_SUBGRAPH: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Signature { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SignatureArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Signature<'bldr>> {
+    let mut builder = SignatureBuilder::new(_fbb);
+    builder.add_subgraph(args.subgraph);
+    if let Some(x) = args.key { builder.add_key(x); }
+    if let Some(x) = args.outputs { builder.add_outputs(x); }
+    if let Some(x) = args.inputs { builder.add_inputs(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_INPUTS, None)}
+  }
+  #[inline]
+  pub fn outputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port>>>>(Signature::VT_OUTPUTS, None)}
+  }
+  #[inline]
+  pub fn key(&self) -> Option<&'a str> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Signature::VT_KEY, None)}
+  }
+  #[inline]
+  pub fn subgraph(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Signature::VT_SUBGRAPH, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Signature<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("inputs", Self::VT_INPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("outputs", Self::VT_OUTPUTS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("key", Self::VT_KEY, false)?
+     .visit_field::<u32>("subgraph", Self::VT_SUBGRAPH, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SignatureArgs<'a> {
+    pub inputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
+    pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
+    pub key: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub subgraph: u32,
+}
+impl<'a> Default for SignatureArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SignatureArgs {
+      inputs: None,
+      outputs: None,
+      key: None,
+      subgraph: 0,
+    }
+  }
+}
+
+pub struct SignatureBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SignatureBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_inputs(&mut self, inputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_INPUTS, inputs);
+  }
+  #[inline]
+  pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Port<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_OUTPUTS, outputs);
+  }
+  #[inline]
+  pub fn add_key(&mut self, key: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Signature::VT_KEY, key);
+  }
+  #[inline]
+  pub fn add_subgraph(&mut self, subgraph: u32) {
+    self.fbb_.push_slot::<u32>(Signature::VT_SUBGRAPH, subgraph, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SignatureBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SignatureBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Signature<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Signature<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Signature");
+      ds.field("inputs", &self.inputs());
+      ds.field("outputs", &self.outputs());
+      ds.field("key", &self.key());
+      ds.field("subgraph", &self.subgraph());
+      ds.finish()
+  }
+}
 pub enum ModelOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -5710,6 +8595,7 @@ impl<'a> Model<'a> {
   pub const VT_SUBGRAPHS: ::flatbuffers::VOffsetT = 8;
   pub const VT_DESCRIPTION: ::flatbuffers::VOffsetT = 10;
   pub const VT_BUFFERS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_SIGNATURES: ::flatbuffers::VOffsetT = 18;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -5721,6 +8607,7 @@ impl<'a> Model<'a> {
     args: &'args ModelArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Model<'bldr>> {
     let mut builder = ModelBuilder::new(_fbb);
+    if let Some(x) = args.signatures { builder.add_signatures(x); }
     if let Some(x) = args.buffers { builder.add_buffers(x); }
     if let Some(x) = args.description { builder.add_description(x); }
     if let Some(x) = args.subgraphs { builder.add_subgraphs(x); }
@@ -5765,6 +8652,13 @@ impl<'a> Model<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer>>>>(Model::VT_BUFFERS, None)}
   }
+  #[inline]
+  pub fn signatures(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature>>>>(Model::VT_SIGNATURES, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Model<'_> {
@@ -5778,6 +8672,7 @@ impl ::flatbuffers::Verifiable for Model<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Subgraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("description", Self::VT_DESCRIPTION, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Buffer>>>>("buffers", Self::VT_BUFFERS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Signature>>>>("signatures", Self::VT_SIGNATURES, false)?
      .finish();
     Ok(())
   }
@@ -5788,6 +8683,7 @@ pub struct ModelArgs<'a> {
     pub subgraphs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Subgraph<'a>>>>>,
     pub description: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub buffers: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer<'a>>>>>,
+    pub signatures: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>>>,
 }
 impl<'a> Default for ModelArgs<'a> {
   #[inline]
@@ -5798,6 +8694,7 @@ impl<'a> Default for ModelArgs<'a> {
       subgraphs: None,
       description: None,
       buffers: None,
+      signatures: None,
     }
   }
 }
@@ -5828,6 +8725,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_BUFFERS, buffers);
   }
   #[inline]
+  pub fn add_signatures(&mut self, signatures: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Signature<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_SIGNATURES, signatures);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ModelBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     ModelBuilder {
@@ -5850,6 +8751,7 @@ impl ::core::fmt::Debug for Model<'_> {
       ds.field("subgraphs", &self.subgraphs());
       ds.field("description", &self.description());
       ds.field("buffers", &self.buffers());
+      ds.field("signatures", &self.signatures());
       ds.finish()
   }
 }

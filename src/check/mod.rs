@@ -1,7 +1,8 @@
 //! Shows that a TOSA graph computes what a model's layers compute, or finds the first layer where it does not.
 //!
 //! Each input goes through two passes. One uses plans that keep every layer's result, to locate a difference. The
-//! other uses the very plans of an ordinary run, since keeping results changes what can be fused.
+//! other uses the very plans of an ordinary run, since keeping results changes what can be fused. The first runs the
+//! layers natively as they are, so it checks the graph's rewrites too.
 
 mod compare;
 
@@ -56,7 +57,7 @@ pub(crate) fn check(model: &Model, options: &CheckOptions) -> Result<CheckReport
     let layers = model.layers("check")?;
     let tosa = match &options.tosa {
         Some(graph) => graph.clone(),
-        None => Arc::new(flatbuffer::read(&flatbuffer::write(&*model.lower()?))?),
+        None => Arc::new(flatbuffer::read(&flatbuffer::write(&*model.lower_to_run(&options.runtime)?))?),
     };
     let mut checker = Checker::new(layers, tosa, options)?;
     let trials = if options.inputs.is_empty() { options.trials.max(1) } else { options.inputs.len() };
@@ -79,11 +80,12 @@ pub(crate) fn check(model: &Model, options: &CheckOptions) -> Result<CheckReport
 }
 
 fn computes(layer: &Layer) -> bool {
-    !matches!(layer.kind, LayerKind::Input | LayerKind::Output | LayerKind::Constant(_))
+    !layer.outputs.is_empty() && !matches!(layer.kind, LayerKind::Input | LayerKind::Constant(_))
 }
 
 /// Whether the last bit of a float input can change the result by a whole step.
 fn is_discontinuous(layer: &Layer) -> bool {
+    use layer_graph::BinaryOperation::{FloorDiv, FloorMod};
     use layer_graph::UnaryOperation::{Ceil, Round, Sign};
     matches!(
         layer.kind,
@@ -91,6 +93,10 @@ fn is_discontinuous(layer: &Layer) -> bool {
             | LayerKind::Quantize
             | LayerKind::ArgMinMax { .. }
             | LayerKind::Cast
+            | LayerKind::FakeQuantization { .. }
+            | LayerKind::ConvertFp32ToFp16
+            | LayerKind::DetectionPostProcess(_)
+            | LayerKind::ElementwiseBinary(FloorDiv | FloorMod)
             | LayerKind::Comparison(_)
             | LayerKind::ElementwiseUnary(Ceil | Round | Sign)
     )
@@ -113,7 +119,7 @@ struct Checker<'a> {
 impl<'a> Checker<'a> {
     fn new(graph: &'a Graph, tosa: Arc<tosa_ir::Graph>, options: &CheckOptions) -> Result<Self, Error> {
         let runtime = &options.runtime;
-        let ordinary_native = native::load(graph, &Probes::default(), runtime)?;
+        let ordinary_native = crate::runner::load_natively(graph, runtime)?;
         let ordinary_tosa = interpreter::load(tosa.clone(), runtime)?;
         check_boundary(graph, "takes", &graph.inputs(), ordinary_tosa.inputs())?;
         check_boundary(graph, "gives", &graph.outputs(), ordinary_tosa.outputs())?;
@@ -178,7 +184,7 @@ impl<'a> Checker<'a> {
 }
 
 fn check_boundary(graph: &Graph, verb: &str, slots: &[Slot], ports: &[Port]) -> Result<(), Error> {
-    let expected: Vec<_> = slots.iter().map(|&slot| lowering::working_type(graph.info(slot))).collect();
+    let expected: Vec<_> = slots.iter().map(|&slot| graph.info(slot).working_type()).collect();
     let found: Vec<_> = ports.iter().map(|port| port.ty.clone()).collect();
     if expected == found {
         return Ok(());
@@ -193,7 +199,7 @@ fn inner_tensors(graph: &Graph, region: &tosa_ir::Region) -> Vec<(Slot, ValueId)
     region.outputs.iter().for_each(|&output| _ = by_name.remove(region[output].name.as_str()));
     let matched = |slot: Slot| {
         let value = *by_name.get(graph.name(slot).as_str())?;
-        (region[value].ty == lowering::working_type(graph.info(slot))).then_some((slot, value))
+        (region[value].ty == graph.info(slot).working_type()).then_some((slot, value))
     };
     graph.layers().filter(computes).flat_map(|layer| layer.slots()).filter_map(matched).collect()
 }

@@ -6,12 +6,14 @@ mod dtype;
 pub mod fixed_point;
 mod fp8;
 pub mod npy;
+mod serial;
 mod shape;
 mod tensor;
 mod window;
 
 pub use buffer::Buffer;
 pub use dtype::{DType, Element};
+pub use serial::Number;
 pub use shape::Shape;
-pub use tensor::{DataError, MAX_TENSOR_BYTES, Tensor, TensorType};
+pub use tensor::{DataError, MAX_TENSOR_BYTES, Tensor, TensorRef, TensorType};
 pub use window::Window;

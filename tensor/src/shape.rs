@@ -63,6 +63,11 @@ impl Shape {
         sources.iter().map(|&axis| self[axis]).collect()
     }
 
+    /// Whether [`permuted`](Self::permuted) leaves the elements in their order.
+    pub fn keeps_order(&self, sources: &[usize]) -> bool {
+        sources.iter().filter(|&&axis| self[axis] > 1).is_sorted()
+    }
+
     /// The shape that both broadcast to under NumPy's rules, if there is one.
     pub fn broadcast(&self, other: &Self) -> Option<Self> {
         let rank = self.rank().max(other.rank());

@@ -225,9 +225,21 @@ impl Tensor {
 
     /// Axis `i` of the result is axis `sources[i]` of this tensor.
     pub fn transposed(&self, sources: &[usize]) -> Self {
+        if self.shape().keeps_order(sources) {
+            return self.reshaped(self.shape().permuted(sources));
+        }
         let strides = Shape::from(self.shape().strides()).permuted(sources);
         let offset = |index: &[usize]| index.iter().zip(strides.iter()).map(|(i, stride)| i * stride).sum();
         Self::assemble(self.shape().permuted(sources), &[self], |index| (0, offset(index)))
+    }
+
+    /// Tensors of one type, end to end along their first axis.
+    pub fn joined(parts: &[&Self]) -> Self {
+        let shape = parts[0].shape().with(0, parts.iter().map(|part| part.shape()[0]).sum());
+        Self::from_storage(
+            TensorType::new(parts[0].dtype(), shape),
+            &parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat(),
+        )
     }
 
     /// A tensor of elements picked from `sources`, which share one type: `pick` gives the source and the offset
@@ -245,6 +257,53 @@ impl Tensor {
     }
 }
 
+/// A tensor in its owner's memory, which is read without a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorRef<'a> {
+    dtype: DType,
+    shape: &'a [usize],
+    bytes: &'a [u8],
+}
+
+impl<'a> TensorRef<'a> {
+    /// `values` must fill `shape`, in row-major order.
+    pub fn new<T: Element>(shape: &'a [usize], values: &'a [T]) -> Result<Self, DataError> {
+        let (ty, bytes) = (TensorType::new(T::DTYPE, shape), bytemuck::cast_slice(values));
+        if ty.bytes() != bytes.len() {
+            return Err(DataError::Length { expected: ty.bytes(), found: bytes.len(), ty });
+        }
+        Ok(Self { dtype: T::DTYPE, shape, bytes })
+    }
+
+    pub fn ty(self) -> TensorType {
+        TensorType::new(self.dtype, self.shape)
+    }
+
+    pub fn has_type(self, ty: &TensorType) -> bool {
+        self.dtype == ty.dtype && *self.shape == *ty.shape
+    }
+
+    /// Aligned to the elements.
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The bits of a uint8 tensor as int8, and any other tensor as it is.
+    pub fn signless(self) -> Self {
+        if self.dtype == DType::U8 { Self { dtype: DType::I8, ..self } } else { self }
+    }
+
+    pub fn to_tensor(self) -> Tensor {
+        Tensor::from_storage(self.ty(), self.bytes)
+    }
+}
+
+impl<'a> From<&'a Tensor> for TensorRef<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self { dtype: tensor.dtype(), shape: tensor.shape(), bytes: tensor.bytes() }
+    }
+}
+
 /// Narrows so that a second rounding, to a format of at most 22 bits, acts as if it were the only one.
 fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
@@ -258,7 +317,7 @@ fn round_to_odd(value: f64) -> f32 {
 /// Equal types and equal bits.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
-        self.ty == other.ty && self.bytes() == other.bytes()
+        self.ty == other.ty && (Arc::ptr_eq(&self.data, &other.data) || self.bytes() == other.bytes())
     }
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// How a convolution or pooling window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Window {
     /// Taps in the window.
     pub size: usize,
@@ -14,6 +15,12 @@ pub struct Window {
     pub before: usize,
     /// Padding after the input.
     pub after: usize,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self::POINT
+    }
 }
 
 impl Window {

@@ -18,7 +18,8 @@ fn elementwise_binary() {
     use BinaryOperation::*;
     for operation in [Add, Sub, Mul, Div, Maximum, Minimum, SqDiff, Power] {
         let name = format!("{operation:?}").to_lowercase();
-        mapping(&name, NUMBERS, |network| binary(network, operation, [&[5, 1, 33], &[7, 1]]));
+        let dtypes = if matches!(operation, Div | SqDiff | Power) { NUMBERS } else { ALL_NUMBERS };
+        mapping(&name, dtypes, |network| binary(network, operation, [&[5, 1, 33], &[7, 1]]));
     }
 }
 
@@ -66,8 +67,9 @@ fn a_quantized_division_by_zero_is_unpredictable() {
     let x = builder.input("x", TensorInfo::new(Encoding::quantized(I8, 0.1, 7), [2])).unwrap();
     let quotient = builder.add(layer(LayerKind::Division), &[x, x]).unwrap();
     builder.output(quotient);
-    let model = Model::from(builder.finish());
-    assert_eq!(run(&model, &[Tensor::new([2], &[6i8, 8])]).map(|result| result.ints()), [[17, 17]; 3]);
+    let graph = builder.finish();
+    let model = Model::from(graph.clone());
+    assert_eq!(run(&graph, &[Tensor::new([2], &[6i8, 8])]).map(|result| result.ints()), [[17, 17]; 3]);
     for engine in [Engine::Native, Engine::Interpreter] {
         assert!(
             model
@@ -119,6 +121,16 @@ fn functions_of_one_tensor() {
         let x = network.input([300]);
         each(network, plain.into_iter().chain(tuned).map(LayerKind::Activation), &[x])
     });
+    mapping("activations_on_int16", &[I16], |network| {
+        use Activation::*;
+        let x = network.input([3000]);
+        each(
+            network,
+            [Sigmoid, Tanh { a: 1.0, b: 1.0 }, LeakyRelu { alpha: 0.2 }, Gelu { approximate: false }]
+                .map(LayerKind::Activation),
+            &[x],
+        )
+    });
     use UnaryOperation::*;
     for (name, dtypes, operations) in [
         ("unary", &[F32, I8][..], &[Exp, Log, Rsqrt, Sqrt][..]),
@@ -153,13 +165,13 @@ fn tables_hold_the_codes_of_litert() {
         let y = builder.add(layer(kind.clone()).encoded(Encoding::quantized(I8, 0.045, -60)), &[x]).unwrap();
         builder.output(y);
         let codes = Tensor::new([4], &if is_root { [9i8, 10, 30, 127] } else { [-128, -11, 30, 127] });
-        assert_eq!(run(&builder.finish().into(), &[codes]).map(|codes| codes.ints()), [expected; 3], "{kind:?}");
+        assert_eq!(run(&builder.finish(), &[codes]).map(|codes| codes.ints()), [expected; 3], "{kind:?}");
     }
 }
 
 #[test]
 fn logic() {
-    mapping("comparisons", &[F32, I8, I32], |network| {
+    mapping("comparisons", &[F32, I8, I16, I32], |network| {
         use Comparison::*;
         let inputs = [network.input([200, 1]), network.input([100])];
         each(network, [Equal, NotEqual, Greater, GreaterOrEqual, Less, LessOrEqual].map(LayerKind::Comparison), &inputs)
@@ -192,7 +204,7 @@ fn logic() {
 
 #[test]
 fn quantization() {
-    mapping("quantize", &[I8, U8], |network| {
+    mapping("quantize", &[I8, U8, I16], |network| {
         let x = network.builder.input("x", TensorInfo::new(F32, [300])).unwrap();
         network.scaled(layer(LayerKind::Quantize), &[x], 0.007)
     });
@@ -200,7 +212,7 @@ fn quantization() {
         let x = network.builder.input("x", TensorInfo::new(Encoding::quantized(U8, 0.02, 99), [300])).unwrap();
         network.scaled(layer(LayerKind::Quantize), &[x], 0.03)
     });
-    mapping("dequantize", &[I8, U8], |network| {
+    mapping("dequantize", &[I8, U8, I16], |network| {
         let x = network.input([300]);
         network.add(LayerKind::Dequantize, &[x])
     });
@@ -213,5 +225,5 @@ fn quantize_takes_halves_away_from_zero() {
     let codes = builder.add(layer(LayerKind::Quantize).encoded(Encoding::quantized(I8, 0.5, 1)), &[x]).unwrap();
     builder.output(codes);
     let values = Tensor::new([7], &[0.25, 0.25f32.next_down(), -0.25, 1.25, -1.25, 1e30, f32::NEG_INFINITY]);
-    assert_eq!(run(&builder.finish().into(), &[values]).map(|codes| codes.ints()), [[2, 1, 0, 4, -2, 127, -128]; 3]);
+    assert_eq!(run(&builder.finish(), &[values]).map(|codes| codes.ints()), [[2, 1, 0, 4, -2, 127, -128]; 3]);
 }

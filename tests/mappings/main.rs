@@ -1,33 +1,41 @@
 //! Each mapping has a snapshot of its TOSA in each type, and agrees with the native workload on seeded parameters.
 
+mod catalogue;
 mod elementwise;
 mod movement;
 mod reductions;
-#[path = "../support/mod.rs"]
-mod support;
+mod rewrites;
+mod traps;
 mod weighted;
 
-use support::{Network, layer};
-use tensor::Window;
-use tosakit::DType::{self, Bool, F32, I8, I32, I64, U8};
+use tensor::{Number, Window};
+use tosakit::DType::{self, Bool, F32, I8, I16, I32, I64, U8};
+use tosakit::layers::sample::{Network, layer};
 use tosakit::layers::*;
 use tosakit::tosa::verify::Level;
 use tosakit::{CheckOptions, Engine, Model, Options, Tensor};
 
 const NUMBERS: &[DType] = &[F32, I8, U8];
+const ALL_NUMBERS: &[DType] = &[F32, I8, U8, I16];
 const SEEDS: u64 = 12;
 
 fn mapping(name: &str, dtypes: &[DType], build: impl Fn(&mut Network) -> Slot) {
-    let mut snapshot = String::new();
-    for (&dtype, seed) in dtypes.iter().flat_map(|dtype| (0..SEEDS).map(move |seed| (dtype, seed))) {
+    mapping_of_graphs(name, dtypes, SEEDS, |dtype, seed| {
         let mut network = Network::new(dtype, seed);
         let output = build(&mut network);
-        let model = network.finish(&[output]);
-        let graph = model.lower().unwrap();
-        assert_eq!(Level::EightK.check(&graph), Ok(()));
-        let report = model.check(&CheckOptions { trials: 2, ..Default::default() }).unwrap();
-        assert_eq!(report.difference, None, "{name} in {dtype}, seed {seed}:\n{graph}");
-        if seed == SEEDS - 1 {
+        network.finish(&[output])
+    });
+}
+
+fn mapping_of_graphs(name: &str, dtypes: &[DType], seeds: u64, build: impl Fn(DType, u64) -> Graph) {
+    let mut snapshot = String::new();
+    for (&dtype, seed) in dtypes.iter().flat_map(|dtype| (0..seeds).map(move |seed| (dtype, seed))) {
+        let (model, case) = (Model::from(build(dtype, seed)), format!("{name} in {dtype}, seed {seed}"));
+        let graph = model.lower().expect(&case);
+        assert_eq!(Level::EightK.check(&graph), Ok(()), "{case}");
+        let report = model.check(&CheckOptions { trials: 2, ..Default::default() }).expect(&case);
+        assert_eq!(report.difference, None, "{case}:\n{graph}");
+        if seed == seeds - 1 {
             snapshot += &format!("// {dtype}\n{graph}\n");
         }
     }
@@ -36,7 +44,9 @@ fn mapping(name: &str, dtypes: &[DType], build: impl Fn(&mut Network) -> Slot) {
     });
 }
 
-fn run(model: &Model, inputs: &[Tensor]) -> [Tensor; 3] {
+/// The first output of each engine.
+fn run(graph: &Graph, inputs: &[Tensor]) -> [Tensor; 3] {
+    let model = Model::from(graph.clone());
     [Engine::Native, Engine::Interpreter, Engine::Reference]
         .map(|engine| model.load(engine, &Options::default()).unwrap().run(inputs).unwrap().remove(0))
 }

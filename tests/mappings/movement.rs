@@ -4,15 +4,15 @@ use super::*;
 
 #[test]
 fn movement() {
-    mapping("concat", NUMBERS, |network| {
+    mapping("concat", ALL_NUMBERS, |network| {
         let inputs = [network.input([2, 3, 50]), network.input([2, 1, 50])];
         network.add(LayerKind::Concat { axis: 1 }, &inputs)
     });
-    mapping("pad", NUMBERS, |network| {
+    mapping("pad", ALL_NUMBERS, |network| {
         let x = network.input([2, 3]);
-        network.add(LayerKind::Pad(Pad { sides: vec![[1, 0], [2, 3]], mode: PadMode::Constant(7.0) }), &[x])
+        network.add(LayerKind::Pad(Pad { sides: vec![[1, 0], [2, 3]], mode: PadMode::Constant(Number(7.0)) }), &[x])
     });
-    mapping("reshape", NUMBERS, |network| {
+    mapping("reshape", ALL_NUMBERS, |network| {
         let x = network.input([2, 3]);
         network.add(LayerKind::Reshape { shape: [3, 1, 2].into() }, &[x])
     });

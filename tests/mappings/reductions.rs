@@ -15,7 +15,7 @@ fn arg_min_max() {
 #[test]
 fn pooling() {
     for (name, algorithm) in [("max_pooling", PoolingAlgorithm::Max), ("average_pooling", PoolingAlgorithm::Average)] {
-        mapping(name, NUMBERS, |network| {
+        mapping(name, ALL_NUMBERS, |network| {
             let (x, rng) = (network.input([2, 9, 8, 19]), &mut network.rng);
             let windows = [2, 3].map(|size| Window {
                 stride: rng.usize(1..=3),
@@ -31,7 +31,7 @@ fn pooling() {
 #[test]
 fn mean() {
     for (name, axes) in [("mean_of_image", vec![1, 2]), ("mean", vec![0, 3])] {
-        mapping(name, NUMBERS, |network| {
+        mapping(name, ALL_NUMBERS, |network| {
             let x = network.input([2, 5, 6, 19]);
             network.scaled(layer(LayerKind::Mean(Axes { axes: axes.clone(), keep_dims: false })), &[x], 0.01)
         });
@@ -55,7 +55,7 @@ fn reductions() {
 
 #[test]
 fn softmax() {
-    mapping("softmax", NUMBERS, |network| {
+    mapping("softmax", ALL_NUMBERS, |network| {
         // Rows of one element make the reciprocal saturate, and long rows make the last shift pass 31.
         let length = [10, 1, 2000][network.rng.usize(..3)];
         let (x, softmax) =
@@ -67,7 +67,7 @@ fn softmax() {
 #[test]
 fn resize() {
     for (name, size) in [("resize_by_two", [8, 66]), ("resize", [7, 13]), ("resize_to_a_sixteenth", [4, 2])] {
-        mapping(name, NUMBERS, |network| {
+        mapping(name, ALL_NUMBERS, |network| {
             let (x, mode) = (network.input([2, 4, 33, 5]), network.rng.u8(..3));
             let (method, layout) = (ResizeMethod::Bilinear, Layout::ChannelsLast);
             network.add(

@@ -12,7 +12,7 @@ fn sliding(network: &mut Network) -> Convolution2d {
 #[test]
 fn convolutions() {
     for (name, depth) in [("convolution", 6), ("grouped_convolution", 3)] {
-        mapping(name, NUMBERS, |network| {
+        mapping(name, ALL_NUMBERS, |network| {
             let (x, [weights, bias], descriptor) =
                 (network.input([2, 9, 8, 6]), network.weights([18, 3, 2, depth], 0), sliding(network));
             network.scaled(
@@ -22,7 +22,7 @@ fn convolutions() {
             )
         });
     }
-    mapping("depthwise_convolution", NUMBERS, |network| {
+    mapping("depthwise_convolution", ALL_NUMBERS, |network| {
         let (x, [weights, _], descriptor) =
             (network.input([1, 9, 8, 11]), network.weights([1, 3, 3, 22], 3), sliding(network));
         network.scaled(layer(LayerKind::DepthwiseConvolution2d(descriptor)), &[x, weights], 0.02)
@@ -31,7 +31,7 @@ fn convolutions() {
 
 #[test]
 fn transposed_convolution() {
-    mapping("transposed_convolution", NUMBERS, |network| {
+    mapping("transposed_convolution", ALL_NUMBERS, |network| {
         let (x, [weights, bias], rng) =
             (network.input([1, 4, 4, 5]), network.weights([7, 3, 3, 5], 0), &mut network.rng);
         let axes = [(); 2].map(|()| Sliding {
@@ -49,7 +49,7 @@ fn transposed_convolution() {
 #[test]
 fn fully_connected() {
     for (name, transposed_weights) in [("fully_connected", true), ("fully_connected_by_columns", false)] {
-        mapping(name, NUMBERS, |network| {
+        mapping(name, ALL_NUMBERS, |network| {
             let x = network.input([2, 30, 17]);
             let [weights, bias] =
                 if transposed_weights { network.weights([9, 17], 0) } else { network.weights([17, 9], 1) };
@@ -81,10 +81,11 @@ fn fully_connected_rounds_as_f64_does() {
         let output =
             builder.add(layer(kind).encoded(Encoding::quantized(I8, output_scale as f32, 0)), &inputs).unwrap();
         builder.output(output);
-        let model = Model::from(builder.finish());
+        let graph = builder.finish();
+        let model = Model::from(graph.clone());
         let sums = (-2..=2).flat_map(|x| biases.iter().map(move |bias| f64::from(bias + x)));
         let expected: Vec<i64> = sums.map(|sum| I8.saturate((sum * factor).round() as i64)).collect();
-        for codes in run(&model, &[Tensor::new([5, 1], &[-2i8, -1, 0, 1, 2])]) {
+        for codes in run(&graph, &[Tensor::new([5, 1], &[-2i8, -1, 0, 1, 2])]) {
             assert_eq!(codes.ints(), expected, "output scale {output_scale}");
         }
         patched += usize::from(model.lower().unwrap().to_string().contains("select"));

@@ -15,6 +15,10 @@ pub struct Writer {
     buffers: Vec<WIPOffset<fb::Buffer<'static>>>,
     codes: Vec<WIPOffset<fb::OperatorCode<'static>>>,
     operators: Vec<WIPOffset<fb::Operator<'static>>>,
+    subgraphs: Vec<WIPOffset<fb::Subgraph<'static>>>,
+    signatures: Vec<WIPOffset<fb::Signature<'static>>>,
+    /// How the next tensor is stored.
+    pub sparsity: Option<WIPOffset<fb::Sparsity<'static>>>,
 }
 
 /// `options!(writer, Member, Table, TableArgs { field: value })`
@@ -35,37 +39,70 @@ impl Writer {
     }
 
     pub fn constant(&mut self, name: &str, tensor: &Tensor, quantization: Option<Quantization>) -> i32 {
+        let shape: Vec<i32> = tensor.shape().iter().map(|&extent| extent as i32).collect();
+        self.stored(name, tensor, &shape, quantization)
+    }
+
+    /// A constant whose shape need not be that of its data.
+    pub fn stored(&mut self, name: &str, tensor: &Tensor, shape: &[i32], quantization: Option<Quantization>) -> i32 {
         let data = Some(self.builder.create_vector(tensor.bytes()));
         self.buffers.push(fb::Buffer::create(&mut self.builder, &fb::BufferArgs { data, ..Default::default() }));
-        let shape: Vec<i32> = tensor.shape().iter().map(|&extent| extent as i32).collect();
-        self.declare(name, tensor.dtype(), &shape, quantization, self.buffers.len() as u32)
+        self.declare(name, tensor.dtype(), shape, quantization, self.buffers.len() as u32)
     }
 
     pub fn operator(&mut self, builtin: Builtin, inputs: &[i32], output: i32, options: Option<Options>) -> i32 {
-        self.operator_with_code(builtin, None, inputs, output, options)
+        self.operator_with_code(builtin, None, inputs, &[output], options);
+        output
+    }
+
+    /// An operator with any number of outputs.
+    pub fn statement(&mut self, builtin: Builtin, inputs: &[i32], outputs: &[i32], options: Option<Options>) {
+        self.operator_with_code(builtin, None, inputs, outputs, options);
     }
 
     pub fn custom(&mut self, code: &str, inputs: &[i32], output: i32) -> i32 {
-        self.operator_with_code(Builtin::CUSTOM, Some(code), inputs, output, None)
+        self.operator_with_code(Builtin::CUSTOM, Some(code), inputs, &[output], None);
+        output
     }
 
-    pub fn finish(mut self, inputs: &[i32], outputs: &[i32]) -> Vec<u8> {
+    /// Ends a subgraph other than the first, and returns its number.
+    pub fn subgraph(&mut self, inputs: &[i32], outputs: &[i32]) -> i32 {
         let b = &mut self.builder;
-        self.buffers.insert(0, fb::Buffer::create(b, &Default::default()));
         let args = fb::SubgraphArgs {
-            tensors: Some(b.create_vector(&self.tensors)),
+            tensors: Some(b.create_vector(&std::mem::take(&mut self.tensors))),
             inputs: Some(b.create_vector(inputs)),
             outputs: Some(b.create_vector(outputs)),
-            operators: Some(b.create_vector(&self.operators)),
+            operators: Some(b.create_vector(&std::mem::take(&mut self.operators))),
             name: None,
         };
-        let subgraph = fb::Subgraph::create(b, &args);
+        self.subgraphs.push(fb::Subgraph::create(b, &args));
+        self.subgraphs.len() as i32
+    }
+
+    /// For a subgraph from its tensor 0 to its tensor 1.
+    pub fn signature(&mut self, key: &str, subgraph: i32) {
+        let [inputs, outputs] = [0, 1].map(|tensor| {
+            let port = fb::Port::create(&mut self.builder, &fb::PortArgs { name: None, tensor });
+            Some(self.builder.create_vector(&[port]))
+        });
+        let key = Some(self.builder.create_string(key));
+        let args = fb::SignatureArgs { inputs, outputs, key, subgraph: subgraph as u32 };
+        self.signatures.push(fb::Signature::create(&mut self.builder, &args));
+    }
+
+    /// Ends the first subgraph, and the file.
+    pub fn finish(mut self, inputs: &[i32], outputs: &[i32]) -> Vec<u8> {
+        self.subgraph(inputs, outputs);
+        self.subgraphs.rotate_right(1);
+        let b = &mut self.builder;
+        self.buffers.insert(0, fb::Buffer::create(b, &Default::default()));
         let args = fb::ModelArgs {
             version: 3,
             operator_codes: Some(b.create_vector(&self.codes)),
-            subgraphs: Some(b.create_vector(&[subgraph])),
-            description: None,
+            subgraphs: Some(b.create_vector(&self.subgraphs)),
             buffers: Some(b.create_vector(&self.buffers)),
+            signatures: (!self.signatures.is_empty()).then(|| b.create_vector(&self.signatures)),
+            ..Default::default()
         };
         let model = fb::Model::create(b, &args);
         fb::finish_model_buffer(b, model);
@@ -94,6 +131,8 @@ impl Writer {
             dtype: match dtype {
                 DType::I8 => fb::TensorType::INT8,
                 DType::U8 => fb::TensorType::UINT8,
+                DType::Bool => fb::TensorType::BOOL,
+                DType::I16 => fb::TensorType::INT16,
                 DType::I32 => fb::TensorType::INT32,
                 DType::I64 => fb::TensorType::INT64,
                 _ => fb::TensorType::FLOAT32,
@@ -101,6 +140,7 @@ impl Writer {
             shape: Some(b.create_vector_from_iter(shape.iter().map(|extent| extent.abs()))),
             shape_signature: shape.contains(&-1).then(|| b.create_vector(shape)),
             quantization,
+            sparsity: self.sparsity.take(),
             buffer,
             ..Default::default()
         };
@@ -113,9 +153,9 @@ impl Writer {
         builtin: Builtin,
         custom: Option<&str>,
         inputs: &[i32],
-        output: i32,
+        outputs: &[i32],
         options: Option<Options>,
-    ) -> i32 {
+    ) {
         let b = &mut self.builder;
         let (custom_code, short_builtin) = (custom.map(|code| b.create_string(code)), builtin.0.min(127) as i8);
         self.codes.push(fb::OperatorCode::create(
@@ -125,11 +165,11 @@ impl Writer {
         let args = fb::OperatorArgs {
             opcode_index: self.codes.len() as u32 - 1,
             inputs: Some(b.create_vector(inputs)),
-            outputs: Some(b.create_vector(&[output])),
+            outputs: Some(b.create_vector(outputs)),
             options_type: options.map_or(fb::Options::NONE, |options| options.0),
             options: options.map(|options| options.1),
+            ..Default::default()
         };
         self.operators.push(fb::Operator::create(b, &args));
-        output
     }
 }

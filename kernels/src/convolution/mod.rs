@@ -27,7 +27,7 @@ pub enum Mixing {
 }
 
 /// A two-dimensional convolution of an NHWC image with constant weights, in int8 or f32.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Convolution {
     pub mixing: Mixing,
     pub input: [usize; 4],

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use tensor::fixed_point::{self, Rounding, Scale};
+use tensor::fixed_point::Rounding;
 
 use super::float;
 use crate::simd::{self, Lanes};
@@ -22,8 +22,7 @@ pub enum LaneOp {
     MulShift,
     /// Rounds toward zero. Requires that `b` is not 0 and the quotient fits.
     Div,
-    /// Like `Div`, but rounds down.
-    FloorDiv,
+
     Min,
     Max,
     /// `a` held between `b` and `c`.
@@ -49,10 +48,7 @@ pub enum LaneOp {
     Rescale(Rounding),
     /// `a` times the f64 whose halves are `b` (upper) and `c`, with halves away from zero, saturating.
     RescaleByF64,
-    /// [`fixed_point::divide`] of the int16s `a` and `b`. Requires that `b` is not 0.
-    ScaledDiv(Scale),
-    /// [`fixed_point::one_over_one_plus`]
-    OneOverOnePlus,
+    Scalar(ScalarOp),
     /// The entry for the int8 `a`, where -128 comes first.
     Table(Arc<[i32; 256]>),
     /// TOSA's `apply_lookup_s` on the int16 `a`. Requires that the slope fits 16 bits.
@@ -79,16 +75,51 @@ pub enum LaneOp {
     RoundTiesEven,
     Sqrt,
     Exp,
-    ExpMinusOne,
     Log,
     Sin,
     Cos,
     Tanh,
     Erf,
-    /// As C's `powf`.
-    Pow,
     /// TOSA's POW, which requires finite operands and that `a` is positive, or 0 with `b` positive.
     StrictPow,
+}
+
+/// Any function of the lanes' bits, one element at a time.
+#[derive(Clone)]
+pub struct ScalarOp(Arc<BlockFunction>);
+
+/// Says whether any element failed.
+type BlockFunction = dyn Fn([&[i32]; 3], &mut [i32]) -> bool + Send + Sync;
+
+impl ScalarOp {
+    /// `None` is a violation. The function must take any bits, since planning may try it on them.
+    pub fn new(function: impl Fn(i32, i32, i32) -> Option<i32> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(move |operands, results| each_lane(operands, results, &function)))
+    }
+}
+
+impl std::fmt::Debug for ScalarOp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("ScalarOp")
+    }
+}
+
+impl PartialEq for ScalarOp {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// Says whether any element failed.
+#[inline(always)]
+fn each_lane([a, b, c]: [&[i32]; 3], results: &mut [i32], function: impl Fn(i32, i32, i32) -> Option<i32>) -> bool {
+    let mut failed = false;
+    for (((result, &a), &b), &c) in results.iter_mut().zip(a).zip(b).zip(c) {
+        let value = function(a, b, c);
+        *result = value.unwrap_or(0);
+        failed |= value.is_none();
+    }
+    failed
 }
 
 impl LaneOp {
@@ -99,8 +130,7 @@ impl LaneOp {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
             Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
             Table(_) | Exp | RescaleByF64 => 12,
-            Div | FloorDiv | ScaledDiv(_) | OneOverOnePlus | InterpolatedTable(_) | ExpMinusOne | Log | Sin | Cos
-            | Tanh | Erf | Pow | StrictPow => 60,
+            Div | Scalar(_) | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | StrictPow => 60,
             _ => 1,
         }
     }
@@ -150,23 +180,18 @@ impl LaneOp {
         }
         // For what has no vector form. The expression is an `Option`.
         macro_rules! scalars {
-            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {{
-                let mut failed = false;
-                for (((result, &$a), &$b), &$c) in results.iter_mut().zip(operands[0]).zip(operands[1]).zip(operands[2])
-                {
-                    let value: Option<i32> = $body;
-                    *result = value.unwrap_or(0);
-                    failed |= value.is_none();
-                }
-                failed
-            }};
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
+                each_lane(
+                    operands,
+                    results,
+                    #[inline(always)]
+                    |$a, $b, $c| $body,
+                )
+            };
         }
         macro_rules! libm {
-            ($function:ident($($operand:ident),*)) => {
-                scalars!(|a, b, _| {
-                    let [$($operand,)* ..] = [a, b].map(|bits| f32::from_bits(bits as u32));
-                    Some(libm::$function($($operand),*).to_bits() as i32)
-                })
+            ($function:ident(x)) => {
+                scalars!(|a, _, _| Some(libm::$function(f32::from_bits(a as u32)).to_bits() as i32))
             };
         }
 
@@ -181,9 +206,7 @@ impl LaneOp {
                 i32::try_from((halves + 1) >> 1).ok()
             }),
             Self::Div => scalars!(|a, b, _| a.checked_div(b)),
-            Self::FloorDiv => {
-                scalars!(|a, b, _| a.checked_div(b).map(|quotient| quotient - i32::from(a % b != 0 && (a ^ b) < 0)))
-            }
+
             Self::Min => ints!(|a, b, _| a.min(b)),
             Self::Max => ints!(|a, b, _| a.max(b)),
             Self::Clamp => ints!(|a, b, c| a.max(b).min(c)),
@@ -211,8 +234,7 @@ impl LaneOp {
                 let factor = f64::from_bits(u64::from(b as u32) << 32 | u64::from(c as u32));
                 Some((f64::from(a) * factor).round() as i32)
             }),
-            Self::ScaledDiv(scale) => scalars!(|a, b, _| fixed_point::divide(a as i16, b as i16, *scale)),
-            Self::OneOverOnePlus => scalars!(|a, _, _| Some(fixed_point::one_over_one_plus(a.max(0)))),
+            Self::Scalar(op) => op.0(operands, results),
             Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),
             Self::InterpolatedTable(table) => scalars!(|a, _, _| {
                 let at = usize::from(a as u16 ^ 0x8000) >> 7;
@@ -242,13 +264,13 @@ impl LaneOp {
             Self::RoundTiesEven => floats!(|a, _, _| a.round_ties_even()),
             Self::Sqrt => floats!(|a, _, _| a.sqrt()),
             Self::Exp => floats!(|a, _, _| float::exp(simd, a)),
-            Self::ExpMinusOne => libm!(expm1f(x)),
+
             Self::Log => libm!(logf(x)),
             Self::Sin => libm!(sinf(x)),
             Self::Cos => libm!(cosf(x)),
             Self::Tanh => libm!(tanhf(x)),
             Self::Erf => libm!(erff(x)),
-            Self::Pow => libm!(powf(x, y)),
+
             Self::StrictPow => scalars!(|a, b, _| {
                 let [x, y] = [a, b].map(|bits| f32::from_bits(bits as u32));
                 let is_defined = x.is_finite() && y.is_finite() && (x > 0.0 || (x == 0.0 && y > 0.0));

@@ -6,7 +6,7 @@ mod lane_op;
 mod machine;
 mod tabulate;
 
-pub use lane_op::LaneOp;
+pub use lane_op::{LaneOp, ScalarOp};
 use tensor::DType;
 
 use crate::{Isa, Kernel, View};

@@ -1,8 +1,9 @@
+use serde::{Deserialize, Serialize};
 use tensor::DType;
 
 use crate::{Reason, TensorInfo};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BinaryOperation {
     Add,
     Sub,
@@ -17,7 +18,7 @@ pub enum BinaryOperation {
     Power,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UnaryOperation {
     Abs,
     Ceil,
@@ -34,7 +35,7 @@ pub enum UnaryOperation {
     Sqrt,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Comparison {
     Equal,
     NotEqual,
@@ -44,13 +45,14 @@ pub enum Comparison {
     LessOrEqual,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogicalOperation {
     And,
     Or,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub enum Activation {
     Abs,
     /// ReLu and BoundedReLu.
@@ -60,6 +62,7 @@ pub enum Activation {
     },
     /// `approximate` is the form with tanh.
     Gelu {
+        #[serde(default)]
         approximate: bool,
     },
     HardSwish,
@@ -84,10 +87,23 @@ pub enum Activation {
 }
 
 /// An interval of real values to clamp to.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub struct Bounds {
+    #[serde(skip_serializing_if = "is_unbounded")]
     pub min: f32,
+    #[serde(skip_serializing_if = "is_unbounded")]
     pub max: f32,
+}
+
+fn is_unbounded(bound: &f32) -> bool {
+    bound.is_infinite()
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self::NONE
+    }
 }
 
 impl Bounds {

@@ -1,18 +1,20 @@
-use tensor::Shape;
+use serde::{Deserialize, Serialize};
+use tensor::{Number, Shape};
 
 use super::Layout;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Pad {
     /// Before and after each axis.
     pub sides: Vec<[usize; 2]>,
     pub mode: PadMode,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PadMode {
     /// For a quantized tensor this is the stored integer, not a real number.
-    Constant(f64),
+    Constant(Number),
     /// Mirrors around the edge element.
     Reflect,
     /// Mirrors around the edge, repeating its element.
@@ -20,14 +22,16 @@ pub enum PadMode {
 }
 
 /// A box within a tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Region {
     pub origin: Vec<usize>,
     pub size: Shape,
 }
 
 /// A strided slice with its masks resolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StridedSlice {
     pub region: Region,
     /// From one taken element to the next; negative steps run back from the origin.
@@ -37,15 +41,17 @@ pub struct StridedSlice {
 }
 
 /// Spatial blocks that are moved to or from the batch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Blocks {
     pub block: Vec<usize>,
     /// Before and after each spatial axis.
     pub sides: Vec<[usize; 2]>,
+    #[serde(default)]
     pub layout: Layout,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ScatterOperation {
     Update,
     Add,

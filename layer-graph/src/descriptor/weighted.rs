@@ -1,10 +1,11 @@
+use serde::{Deserialize, Serialize};
 use tensor::Window;
 
-use super::{Activation, Layout};
-use crate::Affine;
+use super::Layout;
 
 /// How a kernel moves along one axis. Its size comes from the weights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub struct Sliding {
     pub stride: usize,
     pub dilation: usize,
@@ -31,10 +32,12 @@ impl Default for Sliding {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default, bound(deserialize = "Axes: Deserialize<'de> + Default"))]
 pub struct Convolution<Axes> {
     /// Outermost spatial axis first.
     pub axes: Axes,
+    #[serde(default)]
     pub layout: Layout,
 }
 
@@ -48,7 +51,15 @@ impl Convolution2d {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Convolution3d {
+    /// The windows for weights whose depth, height and width come first.
+    pub fn windows(&self, weights: &[usize]) -> [Window; 3] {
+        [0, 1, 2].map(|axis| self.axes[axis].window(weights[axis]))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TransposeConvolution2d {
     pub convolution: Convolution2d,
     /// The output's height and width. The padding after each axis is implied by them.
@@ -56,16 +67,18 @@ pub struct TransposeConvolution2d {
 }
 
 /// The input is read as rows of the weights' depth, whatever its shape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct FullyConnected {
     /// The weights are `[outputs, inputs]`, as in TFLite, rather than `[inputs, outputs]`.
     pub transposed_weights: bool,
     /// The output keeps the input's leading axes, rather than being a matrix.
+    #[serde(default)]
     pub keep_dims: bool,
 }
 
 /// What is done to a matrix before it is multiplied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MatrixForm {
     #[default]
     Plain,
@@ -74,21 +87,8 @@ pub enum MatrixForm {
     Adjoint,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub struct BatchMatMul {
     pub forms: [MatrixForm; 2],
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Lstm {
-    pub activation: Activation,
-    pub cell_clip: Option<f32>,
-    pub projection_clip: Option<f32>,
-    /// CIFG: the input gate is one minus the forget gate.
-    pub coupled_gates: bool,
-    pub peephole: bool,
-    pub projection: bool,
-    pub layer_norm: bool,
-    /// Integer cells only: of the input, forget, cell and output gates, then of the hidden state.
-    pub intermediates: Vec<Affine>,
 }

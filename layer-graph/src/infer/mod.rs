@@ -1,14 +1,16 @@
 //! Shape and type inference. Code that consumes a graph relies on the conditions checked here.
 
+mod control;
 mod movement;
+mod recurrent;
 mod spatial;
 mod weighted;
 
 use std::ops::RangeInclusive;
 
-use tensor::{DType, Shape};
+use tensor::{DType, Number, Shape};
 
-use crate::{Axes, Encoding, LayerKind, Reason, TensorInfo, ensure, refuse};
+use crate::{Axes, CumSum, Encoding, LayerKind, Layout, Reason, TensorInfo, ensure, refuse};
 
 /// The largest stride, dilation, padding or window.
 const MAX_STEP: usize = 1 << 24;
@@ -19,10 +21,69 @@ pub(crate) fn outputs(
     inputs: &[&TensorInfo],
     encodings: &[Encoding],
 ) -> Result<Vec<TensorInfo>, Reason> {
+    if let Some((kind, moved)) = kind.with_channels_last() {
+        let turn = |info: &TensorInfo, layout: Layout| info.permuted(&layout.sources(info.shape.rank()));
+        let turned: Vec<_> = inputs.iter().take(moved).map(|input| turn(input, Layout::ChannelsLast)).collect();
+        let inputs: Vec<_> = turned.iter().chain(inputs.iter().copied().skip(moved)).collect();
+        return Ok(outputs(&kind, &inputs, encodings)?
+            .iter()
+            .map(|output| turn(output, Layout::ChannelsFirst))
+            .collect());
+    }
     let site = Site { inputs, encodings };
     let output = match kind {
         LayerKind::StandIn(stand_in) => return Ok(stand_in.outputs.clone()),
-        LayerKind::Input | LayerKind::Output => refuse!("is added by the builder's method of that name"),
+        LayerKind::PreCompiled => refuse!("it is already compiled for one backend; use the original network"),
+        LayerKind::Input | LayerKind::Output => refuse!("a graph lists its inputs and outputs apart from its layers"),
+        LayerKind::Map | LayerKind::Unmap => return site.only().map(|_| Vec::new()),
+        LayerKind::If(_)
+        | LayerKind::While(_)
+        | LayerKind::ReadVariable(_)
+        | LayerKind::AssignVariable(_)
+        | LayerKind::Switch
+        | LayerKind::Merge => return site.control(kind),
+        _ if kind.lstm().is_some() => return site.lstm(kind),
+        LayerKind::Svdf(svdf) => return site.svdf(svdf),
+        LayerKind::DetectionPostProcess(detection) => return site.detection(detection),
+        LayerKind::Fill { shape, value } => {
+            site.arity(0..=0)?;
+            let output = TensorInfo::new(encodings.first().cloned().unwrap_or(DType::F32.into()), shape);
+            is_stored_value(*value, output.dtype).map(|()| output)?
+        }
+        LayerKind::Rank => site.only().and(site.output_of(&[DType::I32], Shape::default()))?,
+        LayerKind::Shape => site.output_of(&[DType::I32, DType::I64], [site.only()?.shape.rank()].into())?,
+        LayerKind::ConvertFp16ToFp32 => site.converted(DType::F16, DType::F32)?,
+        LayerKind::ConvertFp32ToFp16 => site.converted(DType::F32, DType::F16)?,
+        LayerKind::FakeQuantization { min, max } => {
+            ensure!(*min <= 0.0 && *max >= 0.0 && min < max, "its range from {min} to {max} must hold zero");
+            site.converted(DType::F32, DType::F32)?
+        }
+        LayerKind::Fused | LayerKind::Prelu => {
+            site.arity(if *kind == LayerKind::Fused { 4..=4 } else { 2..=2 })?;
+            let joint = |shape: Shape, input: &&TensorInfo| {
+                shape
+                    .broadcast(&input.shape)
+                    .ok_or_else(|| Reason(format!("{shape} and {} do not broadcast", input.shape)))
+            };
+            site.same_type(inputs.iter().try_fold(Shape::default(), joint)?)?
+        }
+        LayerKind::CumSum(CumSum { axis, .. }) => site.same_type(site.along(*axis)?)?,
+        LayerKind::BatchNormalization { .. } => {
+            site.arity(5..=5)?;
+            let fits = inputs[1..].iter().all(|input| Some(&input.shape.count()) == inputs[0].shape.last());
+            ensure!(fits, "needs a mean, variance, beta and gamma for each channel of {}", inputs[0].shape);
+            site.same_type(inputs[0].shape.clone())?
+        }
+        LayerKind::L2Normalization { .. } => site.same_type(site.along(0)?)?,
+        LayerKind::InstanceNormalization { .. } => {
+            site.same_type(site.only().and_then(|_| site.dims::<4>(0))?.into())?
+        }
+        LayerKind::Normalization(normalization) => {
+            ensure!((1..=MAX_STEP).contains(&normalization.size), "its size must be from 1 to {MAX_STEP}");
+            site.same_type(site.only().and_then(|_| site.dims::<4>(0))?.into())?
+        }
+        LayerKind::Convolution3d(convolution) => site.convolution_3d(convolution)?,
+        LayerKind::Pooling3d(pooling) => site.pooling(pooling)?,
         LayerKind::Constant(tensor) => {
             site.arity(0..=0)?;
             site.output_of(&[tensor.dtype()], tensor.shape().clone())?
@@ -45,11 +106,9 @@ pub(crate) fn outputs(
         LayerKind::ArgMinMax { axis, .. } => {
             site.output_of(&[DType::I32, DType::I64], site.only()?.shape.without(site.axis(*axis)?))?
         }
-        LayerKind::Softmax(softmax) => {
+        LayerKind::Softmax(softmax) | LayerKind::LogSoftmax(softmax) => {
             ensure!(softmax.beta.is_finite(), "beta is {}", softmax.beta);
-            let shape = site.only()?.shape.clone();
-            site.axis(softmax.axis)?;
-            site.output(shape)
+            site.output(site.along(softmax.axis)?)
         }
         LayerKind::Mean(axes) | LayerKind::Reduce { axes, .. } => site.same_type(site.reduced(axes)?)?,
         LayerKind::Convolution2d(convolution) => site.convolution(convolution)?,
@@ -62,6 +121,12 @@ pub(crate) fn outputs(
     Ok(vec![output])
 }
 
+fn is_stored_value(Number(value): Number, dtype: DType) -> Result<(), Reason> {
+    let fits = dtype.is_float() || (value.fract() == 0.0 && dtype.range().contains(&(value as i64)));
+    ensure!(fits, "{value} is not a value of {dtype}");
+    Ok(())
+}
+
 /// Where a layer is being added.
 struct Site<'a> {
     inputs: &'a [&'a TensorInfo],
@@ -71,7 +136,7 @@ struct Site<'a> {
 impl Site<'_> {
     fn arity(&self, allowed: RangeInclusive<usize>) -> Result<(), Reason> {
         let (found, (least, most)) = (self.inputs.len(), allowed.into_inner());
-        ensure!(found >= least, "needs {least} inputs, found {found}");
+        ensure!(found >= least, "needs {least} input{}, found {found}", if least == 1 { "" } else { "s" });
         ensure!(found <= most, "takes at most {most} inputs, found {found}");
         Ok(())
     }
@@ -92,6 +157,18 @@ impl Site<'_> {
         let shape = &self.inputs[0].shape;
         ensure!(axis < shape.rank(), "axis {axis} is not an axis of {shape}");
         Ok(axis)
+    }
+
+    /// The shape of the one input, which must have this axis.
+    fn along(&self, axis: usize) -> Result<Shape, Reason> {
+        let shape = self.only()?.shape.clone();
+        self.axis(axis).map(|_| shape)
+    }
+
+    fn converted(&self, from: DType, to: DType) -> Result<TensorInfo, Reason> {
+        let input = self.only()?;
+        ensure!(input.dtype == from, "the input must be {from}, found {}", input.dtype);
+        self.output_of(&[to], input.shape.clone())
     }
 
     /// An output in the chosen encoding, or else in that of input 0.

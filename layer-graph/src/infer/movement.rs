@@ -1,9 +1,9 @@
 //! The shapes that come from moving elements.
 
-use tensor::{DType, Shape};
+use tensor::{DType, Shape, TensorType};
 
-use super::{MAX_STEP, Site};
-use crate::{Blocks, LayerKind, Layout, Pad, PadMode, Reason, Region, StridedSlice, TensorInfo, ensure, refuse};
+use super::{MAX_STEP, Site, is_stored_value};
+use crate::{Blocks, LayerKind, Pad, PadMode, Reason, Region, StridedSlice, TensorInfo, ensure, refuse};
 
 impl Site<'_> {
     pub fn moved(&self, kind: &LayerKind) -> Result<Shape, Reason> {
@@ -12,6 +12,14 @@ impl Site<'_> {
             LayerKind::Stack { axis } => self.stack(*axis),
             LayerKind::Gather { axis, batch_dims } => self.gather(*axis, *batch_dims),
             LayerKind::GatherNd => self.gather_nd(),
+            LayerKind::ScatterNd(_) => {
+                self.arity(3..=3)?;
+                let (input, updates) = (self.inputs[0], self.inputs[2].ty());
+                let expected =
+                    TensorType::new(input.dtype, Site { inputs: &self.inputs[..2], encodings: &[] }.gather_nd()?);
+                ensure!(updates == expected, "the updates must be {expected}, found {updates}");
+                Ok(input.shape.clone())
+            }
             LayerKind::Pad(pad) => self.pad(pad),
             LayerKind::Slice(region) => {
                 self.region(region, &vec![1; region.origin.len()]).map(|()| region.size.clone())
@@ -68,13 +76,13 @@ impl Site<'_> {
             LayerKind::ChannelShuffle { groups, axis } => {
                 input.get(axis).is_some_and(|&channels| divides(groups, channels))
             }
-            LayerKind::SpaceToDepth { block_size, layout } => {
+            LayerKind::SpaceToDepth { block_size, .. } => {
                 self.arity(1..=1)?;
-                self.image(layout)?[1..3].iter().all(|&extent| divides(block_size, extent))
+                self.dims::<4>(0)?[1..3].iter().all(|&extent| divides(block_size, extent))
             }
-            LayerKind::DepthToSpace { block_size, layout } => {
+            LayerKind::DepthToSpace { block_size, .. } => {
                 self.arity(1..=1)?;
-                divides(block_size.saturating_mul(block_size), self.image(layout)?[3])
+                divides(block_size.saturating_mul(block_size), self.dims::<4>(0)?[3])
             }
             LayerKind::SpaceToBatchNd(ref blocks) => {
                 input = self.padded(&self.blocks(blocks)?)?;
@@ -84,7 +92,7 @@ impl Site<'_> {
                 self.blocks(blocks)?;
                 divides(Shape::from(&blocks.block[..]).count(), input[0])
             }
-            _ => refuse!("this layer type is not supported"),
+            _ => unreachable!("every other layer is inferred before"),
         };
         self.arity(1..=1)?;
         ensure!(fits, "its parameters do not fit the input {input}");
@@ -98,7 +106,7 @@ impl Site<'_> {
     /// The sides of every axis.
     fn blocks(&self, blocks: &Blocks) -> Result<Vec<[usize; 2]>, Reason> {
         let (input, axes) = (&self.only()?.shape, blocks.block.len());
-        ensure!(blocks.layout == Layout::ChannelsLast, "NCHW is not supported");
+
         let fits =
             axes < input.rank() && blocks.sides.len() == axes && Shape::from(&blocks.block[..]).count() <= MAX_STEP;
         ensure!(fits, "blocks of {:?} do not fit {input}", blocks.block);
@@ -151,9 +159,7 @@ impl Site<'_> {
     fn pad(&self, Pad { sides, mode }: &Pad) -> Result<Shape, Reason> {
         let (input, shape) = (self.only()?, self.padded(sides)?);
         if let PadMode::Constant(value) = *mode {
-            let fits =
-                input.dtype.is_float() || (value.fract() == 0.0 && input.dtype.range().contains(&(value as i64)));
-            ensure!(fits, "{value} is not a value of {}", input.dtype);
+            is_stored_value(value, input.dtype)?;
         } else {
             let edge = usize::from(*mode == PadMode::Reflect);
             let fits = sides

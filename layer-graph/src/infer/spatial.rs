@@ -1,34 +1,51 @@
-use tensor::Window;
+use tensor::{DType, Shape, Window};
 
 use super::{MAX_STEP, Site};
-use crate::{Layout, Pooling2d, Reason, Resize, ResizeMethod, TensorInfo, ensure};
+use crate::{DetectionPostProcess, Pooling, Reason, Resize, ResizeMethod, TensorInfo, ensure};
+
+/// Each detection is a round of operators in TOSA.
+const MAX_DETECTIONS: usize = 4096;
 
 impl Site<'_> {
-    pub fn pooling(&self, pooling: &Pooling2d) -> Result<TensorInfo, Reason> {
-        self.arity(1..=1)?;
-        let [n, h, w, channels] = self.image(pooling.layout)?;
-        ensure!(!pooling.rounds_up && !pooling.counts_padding, "only TFLite's treatment of padding is supported");
-        let [rows, columns] = pooling.windows;
-        for window in pooling.windows {
+    pub fn pooling<const N: usize>(&self, pooling: &Pooling<[Window; N]>) -> Result<TensorInfo, Reason> {
+        let mut shape = self.only()?.shape.clone();
+        ensure!(shape.rank() == N + 2, "the input must have rank {}, found {shape}", N + 2);
+        for (extent, window) in shape[1..].iter_mut().zip(pooling.windows) {
             ensure!(window.dilation == 1, "a pooling has no dilation, found {}", window.dilation);
-            let (size, padding) = (window.size, window.before.max(window.after));
-            ensure!(padding < size, "padding {padding} leaves a window of {size} empty");
+            slide(window, *extent)?;
+            *extent = pooling.overhung(window, *extent).output_extent(*extent);
         }
-        self.same_type([n, slide(rows, h)?, slide(columns, w)?, channels].into())
+        self.same_type(shape)
     }
 
     pub fn resize(&self, resize: &Resize) -> Result<TensorInfo, Reason> {
         self.arity(1..=1)?;
-        let [n, _, _, channels] = self.image(resize.layout)?;
+        let [n, _, _, channels] = self.dims(0)?;
         let both = resize.align_corners && resize.half_pixel_centers && resize.method == ResizeMethod::Bilinear;
         ensure!(!both, "align_corners and half_pixel_centers exclude each other");
         self.same_type([n, resize.size[0], resize.size[1], channels].into())
     }
 
-    /// The batch, height, width and channels of input 0.
-    pub fn image(&self, layout: Layout) -> Result<[usize; 4], Reason> {
-        ensure!(layout == Layout::ChannelsLast, "NCHW is not supported");
-        self.dims(0)
+    /// The boxes, classes and scores of the detections, and their number.
+    pub fn detection(&self, detection: &DetectionPostProcess) -> Result<Vec<TensorInfo>, Reason> {
+        self.arity(3..=3)?;
+        let ([batch, boxes, coordinates], scores) = (self.dims(0)?, self.dims::<3>(1)?);
+        // A first score beyond the classes is the background's.
+        let fits = batch == 1
+            && coordinates >= 4
+            && scores[..2] == [1, boxes]
+            && self.dims(2)? == [boxes, 4]
+            && detection.classes > 0
+            && matches!(scores[2].checked_sub(detection.classes), Some(0 | 1));
+        let shapes = [0, 1, 2].map(|input| &self.inputs[input].shape);
+        ensure!(fits, "boxes, scores and anchors {shapes:?} do not fit {} classes in a batch of 1", detection.classes);
+        let count = detection.max_detections.saturating_mul(detection.max_classes_per_detection);
+        ensure!((1..=MAX_DETECTIONS).contains(&count), "needs from 1 to {MAX_DETECTIONS} detections, found {count}");
+        ensure!(detection.detections_per_class > 0 || !detection.regular_nms, "allows no detection of any class");
+        let threshold = detection.iou_threshold;
+        ensure!(threshold > 0.0 && threshold <= 1.0, "the overlap threshold {threshold} must be above 0 and at most 1");
+        let shapes: [Shape; 4] = [[1, count, 4].into(), [1, count].into(), [1, count].into(), [1].into()];
+        Ok(shapes.map(|shape| TensorInfo::new(DType::F32, shape)).into())
     }
 }
 

@@ -3,13 +3,17 @@ use tensor::Shape;
 use super::Site;
 use super::spatial::slide;
 use crate::{
-    BatchMatMul, Convolution2d, FullyConnected, MatrixForm, Reason, TensorInfo, TransposeConvolution2d, ensure, refuse,
+    BatchMatMul, Convolution2d, Convolution3d, FullyConnected, MatrixForm, Reason, TensorInfo, TransposeConvolution2d,
+    ensure, refuse,
 };
+
+/// Beyond this order, an adjoint made of matrix products loses too many bits.
+const MAX_ADJOINT: usize = 8;
 
 impl Site<'_> {
     pub fn convolution(&self, convolution: &Convolution2d) -> Result<TensorInfo, Reason> {
         self.arity(2..=3)?;
-        let (channels, [outputs, _, _, depth]) = (self.image(convolution.layout)?[3], self.dims(1)?);
+        let (channels, [outputs, _, _, depth]) = (self.dims::<4>(0)?[3], self.dims(1)?);
         let fits = channels.is_multiple_of(depth) && outputs.is_multiple_of(channels / depth);
         ensure!(fits, "weights {} do not fit {channels} input channels", self.inputs[1].shape);
         self.convolved(convolution, outputs)
@@ -17,10 +21,19 @@ impl Site<'_> {
 
     pub fn depthwise_convolution(&self, convolution: &Convolution2d) -> Result<TensorInfo, Reason> {
         self.arity(2..=3)?;
-        let (channels, [one, _, _, outputs]) = (self.image(convolution.layout)?[3], self.dims(1)?);
+        let (channels, [one, _, _, outputs]) = (self.dims::<4>(0)?[3], self.dims(1)?);
         let fits = one == 1 && outputs.is_multiple_of(channels);
         ensure!(fits, "weights {} do not fit {channels} input channels", self.inputs[1].shape);
         self.convolved(convolution, outputs)
+    }
+
+    pub fn convolution_3d(&self, convolution: &Convolution3d) -> Result<TensorInfo, Reason> {
+        self.arity(2..=3)?;
+        let ([n, d, h, w, channels], weights @ [.., depth, outputs]) = (self.dims(0)?, self.dims::<5>(1)?);
+        ensure!(depth == channels, "weights {} do not fit {channels} input channels", self.inputs[1].shape);
+        self.bias(outputs)?;
+        let [frames, rows, columns] = convolution.windows(&weights);
+        self.same_type([n, slide(frames, d)?, slide(rows, h)?, slide(columns, w)?, outputs].into())
     }
 
     pub fn fully_connected(&self, descriptor: &FullyConnected) -> Result<TensorInfo, Reason> {
@@ -42,7 +55,7 @@ impl Site<'_> {
 
     pub fn transposed_convolution(&self, descriptor: &TransposeConvolution2d) -> Result<TensorInfo, Reason> {
         self.arity(2..=3)?;
-        let ([n, h, w, channels], [outputs, _, _, depth]) = (self.image(descriptor.convolution.layout)?, self.dims(1)?);
+        let ([n, h, w, channels], [outputs, _, _, depth]) = (self.dims::<4>(0)?, self.dims(1)?);
         ensure!(depth == channels, "weights {} do not fit {channels} input channels", self.inputs[1].shape);
         self.bias(outputs)?;
         // It is the transpose of the convolution that gives its input from its output.
@@ -62,7 +75,10 @@ impl Site<'_> {
             match descriptor.forms[input] {
                 MatrixForm::Plain => Ok::<_, Reason>((Shape::from(batch), [rows, columns])),
                 MatrixForm::Transposed => Ok((batch.into(), [columns, rows])),
-                MatrixForm::Adjoint => refuse!("the adjoint is not supported"),
+                MatrixForm::Adjoint if rows == columns && rows <= MAX_ADJOINT => Ok((batch.into(), [rows, columns])),
+                MatrixForm::Adjoint => {
+                    refuse!("an adjoint needs square matrices of at most {MAX_ADJOINT} rows, found {shape}")
+                }
             }
         };
         let ((a, [rows, depth]), (b, [b_depth, columns])) = (matrices(0)?, matrices(1)?);
@@ -74,7 +90,7 @@ impl Site<'_> {
 
     fn convolved(&self, convolution: &Convolution2d, channels: usize) -> Result<TensorInfo, Reason> {
         self.bias(channels)?;
-        let [n, h, w, _] = self.image(convolution.layout)?;
+        let [n, h, w, _] = self.dims::<4>(0)?;
         let [rows, columns] = convolution.windows(&self.inputs[1].shape);
         self.same_type([n, slide(rows, h)?, slide(columns, w)?, channels].into())
     }

@@ -1,15 +1,19 @@
 //! Imports `.tflite` models.
 
+mod boundary;
+mod control;
 mod movement;
 mod operator;
 mod operators;
+mod recurrent;
+mod sparse;
 mod subgraph;
 mod tensors;
 
 use schemas::tflite as fb;
 use tensor::Shape;
 
-use crate::{Graph, Reason, Refusal};
+use crate::{Evaluator, Graph, Reason, Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,6 +34,8 @@ pub enum Error {
 pub struct Options {
     /// Shapes of inputs, by name. Without one, an open batch is 1 and any other open dimension is an error.
     pub shapes: Vec<(String, Shape)>,
+    /// The signature to import, with its inputs and outputs in its order, instead of subgraph 0.
+    pub signature: Option<String>,
 }
 
 /// Whether a file says that it is a TFLite model.
@@ -37,9 +43,9 @@ pub fn is_tflite(file: &[u8]) -> bool {
     file.get(4..8) == Some(fb::MODEL_IDENTIFIER.as_bytes())
 }
 
-/// Imports subgraph 0. An operator that cannot be imported becomes a [`StandIn`](crate::StandIn) that holds the
-/// reason, so that whoever lowers or runs the graph can list them all.
-pub fn import(file: &[u8], options: &Options) -> Result<Graph, Error> {
+/// An operator that cannot be imported becomes a [`StandIn`](crate::StandIn) that holds the reason, so that whoever
+/// lowers or runs the graph can list them all. `evaluate` folds the arithmetic that shapes are computed by.
+pub fn import(file: &[u8], options: &Options, evaluate: Evaluator) -> Result<Graph, Error> {
     if !is_tflite(file) {
         return Err(Error::NotTflite);
     }
@@ -47,7 +53,7 @@ pub fn import(file: &[u8], options: &Options) -> Result<Graph, Error> {
     if model.operator_codes().into_iter().flatten().any(|code| code.custom_code() == Some("ethos-u")) {
         return Err(Error::Compiled);
     }
-    subgraph::Importer::new(file, model, 0)?.import(options)
+    boundary::import(file, model, options, evaluate)
 }
 
 /// An entry of a list that the file refers to by number.

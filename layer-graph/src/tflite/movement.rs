@@ -1,9 +1,10 @@
 //! The TFLite operators that move elements.
 
 use schemas::tflite::{self as fb, Builtin};
-use tensor::{Shape, Tensor, TensorType};
+use tensor::{DType, Number, Shape, Tensor, TensorType};
 
-use super::operator::{Operator, Outputs, axis_among, options, size};
+use super::operator::{Operator, Outputs, UNKNOWN, options};
+use crate::import::{Subscript, axis_among, size};
 use crate::*;
 
 impl Operator<'_, '_> {
@@ -14,7 +15,14 @@ impl Operator<'_, '_> {
                 let o = table.options_as_concatenation();
                 let activation = o.map_or(fb::Activation::NONE, |o| o.activation());
                 ensure!(activation == fb::Activation::NONE, "LiteRT defines no fused activation for it");
-                (LayerKind::Concat { axis: self.axis(o.map_or(0, |o| o.axis()))? }, self.input_count())
+                let parts = self.occupied_inputs()?;
+                let axis = axis_among(
+                    parts.first().map_or(0, |&part| self.importer.builder.shape(part).rank()),
+                    o.map_or(0, |o| o.axis()),
+                )?;
+                // LiteRT copies int16 codes, whatever their scales.
+                let parts = self.int16_relabelled(&parts, self.declared(0)?.encoding())?;
+                return self.add_on(LayerKind::Concat { axis }, &parts);
             }
             Builtin::PACK => {
                 let axis = axis_among(self.shape(0)?.rank() + 1, table.options_as_pack().map_or(0, |o| o.axis()))?;
@@ -37,12 +45,8 @@ impl Operator<'_, '_> {
                 return self.split(0, axis, sizes.collect::<Result<_, _>>()?, false);
             }
             Builtin::PAD | Builtin::PADV2 => {
-                let value = match self.declared(0)?.quantization {
-                    _ if self.has(2) => self.constant(2)?.floats()[0],
-                    Quantization::PerTensor(affine) => affine.zero_point.into(),
-                    _ => 0.0,
-                };
-                (LayerKind::Pad(Pad { sides: self.sides(1)?, mode: PadMode::Constant(value) }), 1)
+                let value = if self.has(2) { self.constant(2)?.floats()[0] } else { self.declared(0)?.zero().into() };
+                (LayerKind::Pad(Pad { sides: self.sides(1)?, mode: PadMode::Constant(Number(value)) }), 1)
             }
             Builtin::MIRROR_PAD => {
                 let is_symmetric = table.options_as_mirror_pad().is_some_and(|o| o.symmetric() != 0);
@@ -61,17 +65,7 @@ impl Operator<'_, '_> {
                 let (before, after) = shape.split_at(axis_among(shape.rank() + 1, self.int(1)?)?);
                 (LayerKind::Reshape { shape: [before, &[1], after].concat().into() }, 1)
             }
-            Builtin::SLICE => {
-                let (shape, origin, sizes) = (self.shape(0)?, self.sizes(1)?, self.ints(2)?);
-                ensure!(
-                    origin.len() == shape.rank() && sizes.len() == shape.rank(),
-                    "its begin and size do not fit {shape}"
-                );
-                let extent = |axis: usize| {
-                    if sizes[axis] == -1 { Ok(shape[axis].saturating_sub(origin[axis])) } else { size(sizes[axis]) }
-                };
-                (LayerKind::Slice(Region { size: (0..shape.rank()).map(extent).collect::<Result<_, _>>()?, origin }), 1)
-            }
+            Builtin::SLICE => (LayerKind::Slice(self.slice()?), 1),
             Builtin::STRIDED_SLICE => (LayerKind::StridedSlice(self.strided_slice()?), 1),
             Builtin::TRANSPOSE => (LayerKind::Transpose { sources: self.axes(1)? }, 1),
             Builtin::REVERSE_V2 => (LayerKind::ReverseV2 { axes: self.axes(1)? }, 1),
@@ -108,14 +102,31 @@ impl Operator<'_, '_> {
                 (LayerKind::Gather { axis: self.axis(axis)?, batch_dims }, 2)
             }
             Builtin::GATHER_ND => (LayerKind::GatherNd, 2),
-            Builtin::SHAPE => {
-                let shape = self.shape(0)?;
-                let ty = TensorType::new(self.declared(0)?.dtype, [shape.rank()]);
-                (LayerKind::Constant(Tensor::from_ints(ty, shape.iter().map(|&extent| extent as i64))), 0)
+            Builtin::EMBEDDING_LOOKUP => {
+                let inputs = [self.weights(1, self.declared(0)?.dtype == DType::F32)?, self.slot(0)?];
+                return self.add_on(LayerKind::Gather { axis: 0, batch_dims: 0 }, &inputs);
             }
-            _ => refuse!("this operator is not supported"),
+            Builtin::SCATTER_ND => return self.scatter(),
+            Builtin::ONE_HOT => return self.one_hot(),
+            Builtin::ZEROS_LIKE => (LayerKind::Fill { shape: self.shape(0)?, value: Number(0.0) }, 0),
+            // These become constants at once, so that the shapes that are computed from them are known.
+            Builtin::SHAPE => (self.shape(0).and_then(|shape| self.sizes_constant([shape.rank()], &shape))?, 0),
+            Builtin::RANK => (self.shape(0).and_then(|shape| self.sizes_constant([], &[shape.rank()]))?, 0),
+            Builtin::BROADCAST_ARGS => {
+                let (a, b) = (Shape::from(self.sizes(0)?), Shape::from(self.sizes(1)?));
+                let Some(joint) = a.broadcast(&b) else { refuse!("{a} and {b} do not broadcast") };
+                (self.sizes_constant([joint.rank()], &joint)?, 0)
+            }
+            Builtin::RANGE => (LayerKind::Constant(self.range()?), 0),
+            Builtin::DENSIFY => (LayerKind::Constant(self.constant(0)?), 0),
+            _ => refuse!("{UNKNOWN}"),
         };
         self.add(kind, inputs)
+    }
+
+    fn sizes_constant(&self, shape: impl Into<Shape>, sizes: &[usize]) -> Result<LayerKind, Reason> {
+        let ty = TensorType::new(self.declared(0)?.dtype, shape);
+        Ok(LayerKind::Constant(Tensor::from_ints(ty, sizes.iter().map(|&size| size as i64))))
     }
 
     fn sides(&self, input: usize) -> Result<Vec<[usize; 2]>, Reason> {
@@ -159,56 +170,63 @@ impl Operator<'_, '_> {
         Ok((0..shape.rank()).filter(stays).map(|axis| shape[axis]).collect())
     }
 
-    /// Python's slicing: each entry is an ellipsis, a new axis, an index or a range. Unnamed last axes are kept whole.
     fn strided_slice(&mut self) -> Result<StridedSlice, Reason> {
-        let (o, input) = (options(self.table.options_as_strided_slice())?, self.shape(0)?);
-        let (begins, ends, strides) = (self.ints(1)?, self.ints(2)?, self.ints(3)?);
-        ensure!(!o.offset(), "ends that are offsets are not supported");
-        ensure!(
-            begins.len() <= 32 && [ends.len(), strides.len()] == [begins.len(); 2],
-            "its begins, ends and strides differ in length"
-        );
-        let is_set = |mask: i32, entry: usize| mask >> entry & 1 == 1;
-        let named = (0..begins.len()).filter(|&entry| !is_set(o.ellipsis_mask() | o.new_axis_mask(), entry)).count();
-        ensure!(named <= input.rank() && o.ellipsis_mask().count_ones() <= 1, "its entries do not fit {input}");
-
-        // The first position, count and step along each axis of the input.
-        let (mut taken, mut shape): (Vec<(usize, usize, isize)>, Vec<usize>) = (Vec::new(), Vec::new());
-        let keep_whole = |taken: &mut Vec<_>, shape: &mut Vec<_>, axes: usize| {
-            shape.extend(&input[taken.len()..][..axes]);
-            taken.extend(input[taken.len()..][..axes].iter().map(|&extent| (0, extent, 1)));
-        };
-        for entry in 0..begins.len() {
-            if is_set(o.ellipsis_mask(), entry) {
-                keep_whole(&mut taken, &mut shape, input.rank() - named);
-                continue;
-            }
-            if is_set(o.new_axis_mask(), entry) {
-                shape.push(1);
-                continue;
-            }
-            let (extent, step) = (input[taken.len()] as i64, strides[entry]);
-            ensure!(step != 0, "a stride is 0");
-            // A range that runs backwards ends before the first position.
-            let (first, last) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
-            let resolve = |at: i64| (if at < 0 { at + extent } else { at }).clamp(first.min(last), first.max(last));
-            let begin = if is_set(o.begin_mask(), entry) { first } else { resolve(begins[entry]) };
-            let end = if is_set(o.end_mask(), entry) { last } else { resolve(ends[entry]) };
-            let is_index = is_set(o.shrink_axis_mask(), entry);
-            let count = if is_index {
-                1
-            } else {
-                (((end - begin) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs()) as usize
-            };
-            taken.push((begin as usize, count, if count > 1 { step as isize } else { 1 }));
-            shape.extend((!is_index).then_some(count));
+        let o = options(self.table.options_as_strided_slice())?;
+        let (begins, mut ends, strides) = (self.ints(1)?, self.ints(2)?, self.ints(3)?);
+        if o.offset() {
+            ends.iter_mut().zip(&begins).for_each(|(end, begin)| *end = end.saturating_add(*begin));
         }
-        let rest = input.rank() - taken.len();
-        keep_whole(&mut taken, &mut shape, rest);
-        let region = Region {
-            origin: taken.iter().map(|axis| axis.0).collect(),
-            size: taken.iter().map(|axis| axis.1).collect(),
+        let (begin_mask, end_mask, ellipsis_mask) = (o.begin_mask(), o.end_mask(), o.ellipsis_mask());
+        let (new_axis_mask, shrink_axis_mask) = (o.new_axis_mask(), o.shrink_axis_mask());
+        Subscript { begins, ends, strides, begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask }
+            .resolve(&self.shape(0)?)
+    }
+
+    pub fn slice(&mut self) -> Result<Region, Reason> {
+        let (shape, origin, sizes) = (self.shape(0)?, self.sizes(1)?, self.ints(2)?);
+        ensure!(origin.len() == shape.rank() && sizes.len() == shape.rank(), "its begin and size do not fit {shape}");
+        let extent = |axis: usize| {
+            if sizes[axis] == -1 { Ok(shape[axis].saturating_sub(origin[axis])) } else { size(sizes[axis]) }
         };
-        Ok(StridedSlice { region, steps: taken.iter().map(|axis| axis.2).collect(), shape: shape.into() })
+        Ok(Region { size: (0..shape.rank()).map(extent).collect::<Result<_, _>>()?, origin })
+    }
+
+    /// The comparison of each index with every position.
+    fn one_hot(&mut self) -> Outputs {
+        let (indices, depth) = (self.info(0)?, size(self.int(1)?)?);
+        let rank = indices.shape.rank() + 1;
+        let axis = axis_among(rank, self.table.options_as_one_hot().map_or(0, |o| o.axis()))?;
+        let ty = TensorType::new(indices.dtype, Shape::from(vec![1; rank]).with(axis, depth));
+        TensorInfo::new(ty.dtype, &ty.shape).check()?;
+        let (x, shape) = (self.slot(0)?, [&indices.shape[..axis], &[1], &indices.shape[axis..]].concat().into());
+        let compared = [
+            self.add_part(LayerKind::Reshape { shape }, &[x])?,
+            self.add_part(LayerKind::Constant(Tensor::from_ints(ty, 0..depth as i64)), &[])?,
+        ];
+        let inputs =
+            [self.add_part(LayerKind::Comparison(Comparison::Equal), &compared)?, self.slot(2)?, self.slot(3)?];
+        self.add_on(LayerKind::Select, &inputs)
+    }
+
+    /// Its inputs are the indices, the updates and the shape of the zeros that those are added to.
+    fn scatter(&mut self) -> Outputs {
+        let (output, shape) = (self.declared(0)?, self.sizes(2)?.into());
+        let zeros = self.add_encoded_part(LayerKind::Fill { shape, value: Number(0.0) }, &[], output.encoding())?;
+        let operation = if output.dtype == DType::Bool { ScatterOperation::Max } else { ScatterOperation::Add };
+        let inputs = [zeros, self.slot(0)?, self.slot(1)?];
+        self.add_on(LayerKind::ScatterNd(operation), &inputs)
+    }
+
+    fn range(&self) -> Result<Tensor, Reason> {
+        let [start, limit, step] = [0, 1, 2].map(|input| self.constant(input).map(|tensor| tensor.floats()[0]));
+        let (dtype, start, step) = (self.declared(0)?.dtype, start?, step?);
+        let steps = (limit? - start) / step;
+        let info =
+            TensorInfo::new(dtype, [if dtype == DType::F32 { f64::from(steps as f32) } else { steps }.ceil() as usize]);
+        info.check()?;
+        // LiteRT adds the step over and over, in the tensor's own type.
+        let next =
+            |value: &f64| Some(if dtype == DType::F32 { f64::from((value + step) as f32) } else { value + step });
+        Ok(Tensor::from_floats(info.ty(), std::iter::successors(Some(start), next).take(info.shape.count())))
     }
 }

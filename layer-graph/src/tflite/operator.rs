@@ -3,13 +3,14 @@
 use schemas::tflite as fb;
 use tensor::{DType, Shape, Tensor};
 
-use super::subgraph::Importer;
+use super::subgraph::{Importer, Value};
 use super::{entry, tensors};
-use crate::{Bounds, LayerKind, NewLayer, Quantization, Reason, Slot, TensorInfo, ensure, refuse};
+use crate::import::{axis_among, size};
+use crate::{Bounds, Encoding, LayerKind, NewLayer, Parameter, Reason, Slot, TensorInfo, ensure, refuse};
 
 /// An operator that is being imported.
 pub(super) struct Operator<'i, 'a> {
-    importer: &'i mut Importer<'a>,
+    pub importer: &'i mut Importer<'a>,
     pub table: fb::Operator<'a>,
     code: fb::OperatorCode<'a>,
     /// That of its first output.
@@ -33,7 +34,7 @@ impl<'i, 'a> Operator<'i, 'a> {
     /// The operator's name in TFLite.
     pub fn spelling(&self) -> String {
         match self.builtin() {
-            fb::Builtin::CUSTOM => format!("CUSTOM {:?}", self.code.custom_code().unwrap_or_default()),
+            fb::Builtin::CUSTOM => self.code.custom_code().unwrap_or("CUSTOM").into(),
             builtin => format!("{builtin:?}"),
         }
     }
@@ -51,12 +52,19 @@ impl<'i, 'a> Operator<'i, 'a> {
         self.tensor_index(input).is_some()
     }
 
-    fn required(&self, input: usize) -> Result<i32, Reason> {
+    pub fn required(&self, input: usize) -> Result<i32, Reason> {
         self.tensor_index(input).ok_or_else(|| Reason(format!("input {input} is missing")))
     }
 
     pub fn slot(&mut self, input: usize) -> Result<Slot, Reason> {
         self.importer.slot(self.required(input)?)
+    }
+
+    /// The inputs that have elements.
+    pub fn occupied_inputs(&mut self) -> Outputs {
+        let indices = (0..self.input_count()).map(|input| self.required(input)).collect::<Result<Vec<_>, _>>()?;
+        let values = indices.into_iter().map(|index| self.importer.value(index)).collect::<Result<Vec<_>, _>>()?;
+        Ok(values.iter().filter_map(Value::slot).collect())
     }
 
     pub fn info(&mut self, input: usize) -> Result<TensorInfo, Reason> {
@@ -76,7 +84,7 @@ impl<'i, 'a> Operator<'i, 'a> {
 
     /// Like [`constant`](Self::constant), for integers. The file stores an empty list without data.
     pub fn ints(&self, input: usize) -> Result<Vec<i64>, Reason> {
-        if tensors::shape(self.importer.tensor(self.required(input)?)?)?.count() == 0 {
+        if self.importer.is_empty(self.required(input)?)? {
             return Ok(Vec::new());
         }
         let tensor = self.constant(input)?;
@@ -128,19 +136,32 @@ impl<'i, 'a> Operator<'i, 'a> {
         self.add_on(kind, &slots)
     }
 
-    /// Like [`add`](Self::add), where `inputs` are the positions of the data, the weights and any bias. Float data
-    /// makes quantized weights float too.
+    /// Like [`add`](Self::add), where `inputs` are the positions of the data, the weights and any bias.
     pub fn add_weighted(&mut self, kind: LayerKind, inputs: &[usize]) -> Outputs {
         let is_float = self.info(inputs[0])?.dtype == DType::F32;
-        let weights = match is_float.then(|| self.real_constant(inputs[1])).transpose()?.flatten() {
-            Some(real) => self.add_part(LayerKind::Constant(real), &[])?,
-            None => self.slot(inputs[1])?,
-        };
-        let mut slots = vec![self.slot(inputs[0])?, weights];
-        if let Some(&bias) = inputs.get(2).filter(|&&bias| self.has(bias)) {
-            slots.push(self.slot(bias)?);
+        let mut slots = vec![self.slot(inputs[0])?, self.weights(inputs[1], is_float)?];
+        match inputs.get(2).filter(|&&bias| self.has(bias)) {
+            // It may need more than the 32 bits that int64 is computed in.
+            Some(&bias) if self.importer.tensor(self.required(bias)?)?.dtype() == fb::TensorType::INT64 => {
+                let values = self.constant(bias)?;
+                ensure!(
+                    values.ints().iter().all(|value| DType::I48.range().contains(value)),
+                    "a bias needs over 48 bits"
+                );
+                slots.push(self.add_part(LayerKind::Constant(values.cast(DType::I48)), &[])?);
+            }
+            Some(&bias) => slots.push(self.slot(bias)?),
+            None => {}
         }
         self.add_on(kind, &slots)
+    }
+
+    /// An input, in f32 if `is_float` and it is a constant that is stored otherwise.
+    pub fn weights(&mut self, input: usize, is_float: bool) -> Result<Slot, Reason> {
+        match is_float.then(|| self.real_constant(input)).transpose()?.flatten() {
+            Some(real) => self.add_part(LayerKind::Constant(real), &[]),
+            None => self.slot(input),
+        }
     }
 
     /// Adds the layer that gives the operator's outputs.
@@ -148,33 +169,45 @@ impl<'i, 'a> Operator<'i, 'a> {
         let encodings = (0..self.output_count())
             .map(|output| Ok(self.declared(output)?.encoding()))
             .collect::<Result<_, Reason>>()?;
-        let layer = NewLayer { name: self.name.clone(), kind, bounds: self.bounds, encodings };
-        self.importer.builder.add_all(layer, inputs).map_err(|refusal| refusal.reason)
+        let layer = NewLayer { encodings, ..NewLayer::new(&self.name, kind).clamped(self.bounds) };
+        Ok(self.importer.builder.add_all(layer, inputs)?)
     }
 
     /// Adds a layer that prepares an input.
     pub fn add_part(&mut self, kind: LayerKind, inputs: &[Slot]) -> Result<Slot, Reason> {
-        let layer = NewLayer::new(&format!("{}/{}", self.name, kind.name()), kind);
-        self.importer.builder.add(layer, inputs).map_err(|refusal| refusal.reason)
+        Ok(self.importer.builder.add(self.part(kind), inputs)?)
+    }
+
+    pub fn add_encoded_part(&mut self, kind: LayerKind, inputs: &[Slot], encoding: Encoding) -> Result<Slot, Reason> {
+        Ok(self.importer.builder.add(self.part(kind).encoded(encoding), inputs)?)
+    }
+
+    /// The tensors, with the codes of any int16 ones read in `encoding`.
+    pub fn int16_relabelled(&mut self, tensors: &[Slot], encoding: Encoding) -> Outputs {
+        let relabel = |&slot: &Slot| match self.importer.builder.graph().info(slot) {
+            info if info.dtype != DType::I16 || info.encoding() == encoding => Ok(slot),
+            info => self.add_encoded_part(LayerKind::Reshape { shape: info.shape.clone() }, &[slot], encoding.clone()),
+        };
+        tensors.iter().map(relabel).collect()
+    }
+
+    pub fn part(&self, kind: LayerKind) -> NewLayer {
+        NewLayer::new(&format!("{}/{}", self.name, kind.name()), kind)
+    }
+
+    /// Like [`constant`](Self::constant), with its quantization.
+    pub fn parameter(&self, input: usize) -> Result<Parameter, Reason> {
+        let quantization = tensors::encoding(self.importer.tensor(self.required(input)?)?)?.quantization;
+        let parameter = Parameter { tensor: self.constant(input)?, quantization };
+        parameter.info().check().map(|()| parameter)
     }
 
     /// The values of an input in f32, if it is a constant that is stored quantized or as fp16.
     pub fn real_constant(&self, input: usize) -> Result<Option<Tensor>, Reason> {
         let index = self.required(input)?;
         let encoding = tensors::encoding(self.importer.tensor(index)?)?;
-        if encoding.dtype != DType::F16 && encoding.quantization == Quantization::None {
-            return Ok(None);
-        }
-        let Some(data) = self.importer.data(index)? else { return Ok(None) };
-        let info = TensorInfo::new(encoding, data.shape());
-        info.check()?;
-        let (channels, run) = match &info.quantization {
-            Quantization::None => return Ok(Some(data.cast(DType::F32))),
-            Quantization::PerTensor(affine) => (std::slice::from_ref(affine), 1),
-            Quantization::PerAxis { axis, channels } => (&channels[..], info.shape.around(*axis)[2]),
-        };
-        let real = |(at, code): (usize, i64)| channels[at / run % channels.len()].dequantize(code);
-        Ok(Some(Tensor::new(data.shape(), &data.ints().into_iter().enumerate().map(real).collect::<Vec<f32>>())))
+        let is_packed = encoding.dtype == DType::F16 || !encoding.quantization.is_none();
+        (is_packed && self.importer.data(index)?.is_some()).then(|| Ok(self.parameter(input)?.real())).transpose()
     }
 
     pub fn output_count(&self) -> usize {
@@ -184,18 +217,7 @@ impl<'i, 'a> Operator<'i, 'a> {
 
 pub(super) type Outputs = Result<Vec<Slot>, Reason>;
 
-/// One of `rank` axes, which may count from the end.
-pub(super) fn axis_among(rank: usize, axis: impl Into<i64>) -> Result<usize, Reason> {
-    let (axis, rank) = (axis.into(), rank as i64);
-    ensure!((-rank..rank).contains(&axis), "axis {axis} is not one of {rank} axes");
-    Ok(axis.rem_euclid(rank) as usize)
-}
-
-pub(super) fn size(value: impl Into<i64>) -> Result<usize, Reason> {
-    let value = value.into();
-    ensure!((0..=i32::MAX.into()).contains(&value), "{value} is not a size");
-    Ok(value as usize)
-}
+pub(super) const UNKNOWN: &str = "this operator is not supported";
 
 /// The options table of an operator that cannot do without it.
 pub(super) fn options<T>(table: Option<T>) -> Result<T, Reason> {

@@ -1,13 +1,14 @@
 //! The layer that each TFLite operator becomes.
 
 use schemas::tflite::{self as fb, Builtin};
-use tensor::{Shape, Window};
+use tensor::{DType, Shape, Window};
 
-use super::operator::{Operator, Outputs, options, size};
+use super::operator::{Operator, Outputs, options};
+use crate::import::size;
 use crate::*;
 
 impl Operator<'_, '_> {
-    pub fn import(&mut self) -> Outputs {
+    pub fn layers(&mut self) -> Outputs {
         let table = self.table;
         match self.builtin() {
             Builtin::ADD => self.binary(BinaryOperation::Add, table.options_as_add()),
@@ -16,6 +17,7 @@ impl Operator<'_, '_> {
             Builtin::DIV => self.binary(BinaryOperation::Div, table.options_as_div()),
             Builtin::DEQUANTIZE => match self.real_constant(0)? {
                 Some(weights) => self.add_on(LayerKind::Constant(weights), &[]),
+                None if self.info(0)?.dtype == DType::F16 => self.add(LayerKind::ConvertFp16ToFp32, 1),
                 None => self.add(LayerKind::Dequantize, 1),
             },
             Builtin::ARG_MAX => self.arg_min_max(Extremum::Max),
@@ -28,6 +30,54 @@ impl Operator<'_, '_> {
                 let softmax = Softmax { beta: options(table.options_as_softmax())?.beta(), axis: self.axis(-1)? };
                 self.add(LayerKind::Softmax(softmax), 1)
             }
+            Builtin::LOG_SOFTMAX => {
+                let axis = self.axis(-1)?;
+                self.add(LayerKind::LogSoftmax(Softmax { beta: 1.0, axis }), 1)
+            }
+            Builtin::L2_NORMALIZATION => {
+                self.add(LayerKind::L2Normalization { epsilon: 1e-12, layout: Layout::ChannelsLast }, 1)
+            }
+            Builtin::LOCAL_RESPONSE_NORMALIZATION => {
+                let o = options(table.options_as_local_response())?;
+                // The reference kernel leaves out the last channel of the window.
+                let (size, alpha) = if o.radius() == 0 { (1, 0.0) } else { (2 * size(o.radius())?, o.alpha()) };
+                let layout = Layout::ChannelsLast;
+                self.add(
+                    LayerKind::Normalization(Normalization {
+                        across_channels: true,
+                        size,
+                        alpha,
+                        beta: o.beta(),
+                        k: o.bias(),
+                        layout,
+                    }),
+                    1,
+                )
+            }
+            Builtin::CUMSUM => {
+                let (exclusive, reverse) =
+                    table.options_as_cumsum().map_or((false, false), |o| (o.exclusive(), o.reverse()));
+                let axis = self.axis(self.int(1)?)?;
+                self.add(LayerKind::CumSum(CumSum { axis, exclusive, reverse }), 1)
+            }
+            Builtin::ADD_N => {
+                let terms = self.occupied_inputs()?;
+                let [first, ref middle @ .., last] = terms[..] else { refuse!("needs 2 inputs") };
+                let sum =
+                    middle.iter().try_fold(first, |sum, &term| self.add_part(LayerKind::Addition, &[sum, term]))?;
+                self.add_on(LayerKind::Addition, &[sum, last])
+            }
+            Builtin::CONV_3D => {
+                let o = options(table.options_as_conv_3d())?;
+                self.fuse(o.activation())?;
+                let steps =
+                    [[o.stride_d(), o.dilation_d()], [o.stride_h(), o.dilation_h()], [o.stride_w(), o.dilation_w()]];
+                self.convolution(LayerKind::Convolution3d, o.padding(), steps)
+            }
+            Builtin::LSTM | Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM => self.lstm(),
+            Builtin::SVDF => self.svdf(),
+            Builtin::CUSTOM if self.spelling() == "TFLite_Detection_PostProcess" => self.detection(),
+            Builtin::L2_POOL_2D => self.pooling(PoolingAlgorithm::L2),
             Builtin::CONV_2D => {
                 let o = options(table.options_as_conv_2d())?;
                 self.fuse(o.activation())?;
@@ -75,6 +125,14 @@ impl Operator<'_, '_> {
                 self.add_on(LayerKind::Select, &inputs)
             }
             _ => match elementwise(self.builtin(), table) {
+                // LiteRT orders int16 by its codes, whatever their scales.
+                Some((kind @ LayerKind::Comparison(order), _))
+                    if !matches!(order, Comparison::Equal | Comparison::NotEqual) =>
+                {
+                    let operands = [self.slot(0)?, self.slot(1)?];
+                    let operands = self.int16_relabelled(&operands, DType::I16.into())?;
+                    self.add_on(kind, &operands)
+                }
                 Some((kind, inputs)) => self.add(kind, inputs),
                 None => self.movement(),
             },
@@ -106,7 +164,41 @@ impl Operator<'_, '_> {
 
     fn binary(&mut self, operation: BinaryOperation, options: Option<fb::ArithmeticOptions>) -> Outputs {
         self.fuse(options.map_or(fb::Activation::NONE, |o| o.activation()))?;
-        self.add(LayerKind::ElementwiseBinary(operation), 2)
+        let (mut inputs, output) = ([self.slot(0)?, self.slot(1)?], self.declared(0)?);
+        let infos = [self.info(0)?, self.info(1)?];
+        let is_power_of_two = |info: &TensorInfo| {
+            info.dtype == DType::I16 && info.working_affine().is_ok_and(|affine| affine.scale.to_bits() << 9 == 0)
+        };
+        let shifts = matches!(operation, BinaryOperation::Add | BinaryOperation::Sub)
+            && options.is_some_and(|o| o.shifts_int16());
+        // LiteRT then rounds each input to the output's scale first, which is what adding zero does.
+        if shifts && infos.iter().chain([&output]).all(is_power_of_two) {
+            for (input, info) in
+                inputs.iter_mut().zip(infos).filter(|(_, info)| info.quantization != output.quantization)
+            {
+                let zero = Parameter::zeros(&TensorInfo::new(info.encoding(), []));
+                let zero = self.add_encoded_part(LayerKind::Constant(zero.tensor), &[], info.encoding())?;
+                *input = self.add_encoded_part(LayerKind::Addition, &[*input, zero], output.encoding())?;
+            }
+        }
+        self.add_on(LayerKind::ElementwiseBinary(operation), &inputs)
+    }
+
+    fn detection(&mut self) -> Outputs {
+        let options = flexbuffers::Reader::get_root(self.table.custom_options().map_or(&[][..], |bytes| bytes.bytes()));
+        let Ok(options) = options.and_then(|options| options.get_map()) else { refuse!("its options are damaged") };
+        let count = |key: &str, default: i64| size(options.index(key).map_or(default, |value| value.as_i64()));
+        let descriptor = DetectionPostProcess {
+            box_scales: ["y_scale", "x_scale", "h_scale", "w_scale"].map(|key| options.idx(key).as_f32()),
+            classes: count("num_classes", 0)?,
+            max_detections: count("max_detections", 0)?,
+            max_classes_per_detection: count("max_classes_per_detection", 1)?,
+            detections_per_class: count("detections_per_class", 100)?,
+            score_threshold: options.idx("nms_score_threshold").as_f32(),
+            iou_threshold: options.idx("nms_iou_threshold").as_f32(),
+            regular_nms: options.idx("use_regular_nms").as_bool(),
+        };
+        self.add(LayerKind::DetectionPostProcess(descriptor), 3)
     }
 
     fn arg_min_max(&mut self, function: Extremum) -> Outputs {
@@ -121,19 +213,18 @@ impl Operator<'_, '_> {
         Ok(Axes { axes, keep_dims: self.table.options_as_reducer().is_some_and(|o| o.keep_dims()) })
     }
 
-    /// `steps` holds the stride and dilation for height and width.
-    fn convolution(
+    /// `steps` holds the stride and dilation of each spatial axis.
+    fn convolution<const N: usize>(
         &mut self,
-        kind: fn(Convolution2d) -> LayerKind,
+        kind: fn(Convolution<[Sliding; N]>) -> LayerKind,
         padding: fb::Padding,
-        steps: [[i32; 2]; 2],
+        steps: [[i32; 2]; N],
     ) -> Outputs {
         let weights = self.shape(1)?;
-        ensure!(weights.rank() == 4, "the weights must have rank 4, found {weights}");
-        let mut axes = [Sliding::default(); 2];
+        ensure!(weights.rank() == N + 2, "the weights must have rank {}, found {weights}", N + 2);
+        let (mut axes, kernel) = ([Sliding::default(); N], &weights[usize::from(N == 2)..]);
         for (axis, [stride, dilation]) in steps.into_iter().enumerate() {
-            let window = self.window(axis, padding, [weights[axis + 1], size(stride)?, size(dilation)?])?;
-            axes[axis] = window.into();
+            axes[axis] = self.window(axis, padding, [kernel[axis], size(stride)?, size(dilation)?])?.into();
         }
         self.add_weighted(kind(Convolution { axes, layout: Layout::ChannelsLast }), &[0, 1, 2])
     }
@@ -231,6 +322,7 @@ fn elementwise(builtin: Builtin, table: fb::Operator) -> Option<(LayerKind, usiz
         Builtin::SELECT_V2 => (LayerKind::Select, 3),
         Builtin::CAST => (LayerKind::Cast, 1),
         Builtin::FLOOR => (LayerKind::Floor, 1),
+        Builtin::PRELU => (LayerKind::Prelu, 2),
         Builtin::QUANTIZE => (LayerKind::Quantize, 1),
         _ => return None,
     })

@@ -3,7 +3,7 @@
 use schemas::tflite as fb;
 use tensor::{DType, Shape, Tensor, TensorType};
 
-use super::entry;
+use super::{entry, sparse};
 use crate::{Affine, Encoding, Quantization, Reason, ensure, refuse};
 
 pub(super) fn name<'a>(tensor: fb::Tensor<'a>) -> &'a str {
@@ -19,7 +19,7 @@ pub(super) fn shape(tensor: fb::Tensor) -> Result<Shape, Reason> {
 fn dtype(tensor: fb::Tensor) -> Result<DType, Reason> {
     Ok(match tensor.dtype() {
         fb::TensorType::BOOL => DType::Bool,
-        fb::TensorType::INT8 => DType::I8,
+        fb::TensorType::INT4 | fb::TensorType::INT8 => DType::I8,
         fb::TensorType::UINT8 => DType::U8,
         fb::TensorType::INT16 => DType::I16,
         fb::TensorType::INT32 => DType::I32,
@@ -68,7 +68,17 @@ pub(super) fn data(file: &[u8], model: fb::Model, tensor: fb::Tensor) -> Result<
         Some(data) if !data.is_empty() => data.bytes(),
         _ => return Ok(None),
     };
-    ensure!(tensor.sparsity().is_none(), "tensor {name:?} is sparse");
-    let data = Tensor::from_bytes(TensorType::new(dtype(tensor)?, shape(tensor)?), bytes);
+    let ty = TensorType::new(dtype(tensor)?, shape(tensor)?);
+    if let Some(sparsity) = tensor.sparsity() {
+        return sparse::densify(ty, bytes, sparsity)
+            .map(Some)
+            .ok_or_else(|| Reason(format!("the sparsity of tensor {name:?} does not fit its data")));
+    }
+    let data = if tensor.dtype() == fb::TensorType::INT4 {
+        let nibbles = bytes.iter().flat_map(|&byte| [byte << 4, byte].map(|high| (high as i8 >> 4) as u8));
+        Tensor::from_bytes(ty.clone(), &nibbles.take(ty.bytes()).collect::<Vec<_>>())
+    } else {
+        Tensor::from_bytes(ty, bytes)
+    };
     data.map(Some).map_err(|error| Reason(format!("tensor {name:?}: {error}")))
 }

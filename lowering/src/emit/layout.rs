@@ -30,13 +30,14 @@ impl Emitter {
     }
 
     pub fn reshape(&mut self, x: ValueId, shape: impl Into<Shape>) -> Lowered {
-        let shape = shape.into();
+        let (shape, source) = (shape.into(), *self.unshaped.get(&x).unwrap_or(&x));
         match self.builder.contents(x) {
             _ if shape == self.shape(x) => Ok(x),
+            _ if shape == self.shape(source) => Ok(source),
             Some(tensor) => Ok(self.constant(tensor.reshaped(shape))),
             None => {
                 let shape = self.sizes(&shape);
-                self.push(Op::Reshape, &[x, shape])
+                self.push(Op::Reshape, &[source, shape]).inspect(|&reshaped| _ = self.unshaped.insert(reshaped, source))
             }
         }
     }
@@ -64,7 +65,7 @@ impl Emitter {
     /// Axis `i` of the result is axis `sources[i]` of `x`.
     pub fn transpose(&mut self, x: ValueId, sources: &[usize]) -> Lowered {
         let shape = self.shape(x);
-        if sources.iter().filter(|&&axis| shape[axis] > 1).is_sorted() {
+        if shape.keeps_order(sources) {
             return self.reshape(x, shape.permuted(sources));
         }
         match self.builder.contents(x) {
@@ -88,6 +89,12 @@ impl Emitter {
         }
         let (padding, value) = (self.sizes(sides.as_flattened()), self.scalar(self.dtype(x), value));
         self.push(Op::Pad, &[x, padding, value])
+    }
+
+    /// Like [`pad`](Self::pad), along one axis.
+    pub fn pad_along(&mut self, x: ValueId, axis: usize, sides: [usize; 2], value: f64) -> Lowered {
+        let all: Vec<_> = (0..self.shape(x).rank()).map(|own| if own == axis { sides } else { [0, 0] }).collect();
+        self.pad(x, &all, value)
     }
 
     pub fn concat(&mut self, parts: &[ValueId], axis: usize) -> Lowered {

@@ -1,13 +1,21 @@
 //! The vocabulary that mappings are written in: TOSA operators with their boilerplate filled in.
 
+mod fixed_point;
 mod layout;
 mod scaling;
+mod sums;
+mod wide;
+
+use std::collections::HashMap;
 
 use layer_graph::Reason;
 pub(crate) use layout::Slide;
 pub(crate) use scaling::Rescaling;
 use tensor::{DType, Shape, Tensor, TensorType};
-use tosa_ir::{Binary, Builder, Faults, NanMode, Op, Reduction, Unary, ValueId};
+use tosa_ir::{Binary, Builder, Faults, Graph, NanMode, Op, Reduction, Region, RegionId, Unary, ValueId};
+pub(crate) use wide::Wide;
+
+use crate::Options;
 
 pub(crate) type Lowered = Result<ValueId, Reason>;
 
@@ -15,7 +23,14 @@ pub(crate) const MAXIMUM: Binary = Binary::Maximum(NanMode::Propagate);
 pub(crate) const MINIMUM: Binary = Binary::Minimum(NanMode::Propagate);
 
 pub(crate) struct Emitter {
+    pub options: Options,
+    /// Of the current region, as are the two maps.
     pub builder: Builder,
+    pub variables: HashMap<String, ValueId>,
+    /// The input of each RESHAPE.
+    unshaped: HashMap<ValueId, ValueId>,
+    /// The finished regions.
+    callees: Vec<Region>,
 }
 
 /// An operand of an elementwise operator: a value, or a number that takes the type of the other operands.
@@ -43,13 +58,33 @@ impl From<f32> for Operand {
     }
 }
 
-fn beyond_tosa(faults: Faults) -> Reason {
+pub(crate) fn beyond_tosa(faults: Faults) -> Reason {
     Reason(format!("TOSA cannot express it: {}", faults.0[0]))
 }
 
 impl Emitter {
-    pub fn new(region: &str) -> Self {
-        Self { builder: Builder::new(region) }
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            builder: Builder::new("main"),
+            variables: HashMap::new(),
+            unshaped: HashMap::new(),
+            callees: Vec::new(),
+        }
+    }
+
+    pub fn finish(self) -> Graph {
+        Graph { regions: std::iter::once(self.builder.finish()).chain(self.callees).collect() }
+    }
+
+    /// A region for a branch or loop to call, which `fill` builds.
+    pub fn region<E>(&mut self, role: &str, fill: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<RegionId, E> {
+        let mut inner = Self { callees: std::mem::take(&mut self.callees), ..Self::new(self.options) };
+        let filled = fill(&mut inner);
+        self.callees = inner.callees;
+        let id = RegionId::new(self.callees.len() + 1);
+        self.callees.push(Region { name: format!("{role}_{}", id.index()), ..inner.builder.finish() });
+        filled.map(|()| id)
     }
 
     pub fn dtype(&self, value: ValueId) -> DType {
@@ -75,6 +110,20 @@ impl Emitter {
     /// A constant of shape `[1]`, such as a zero point.
     pub fn scalar(&mut self, dtype: DType, value: impl Into<f64>) -> ValueId {
         self.constant(Tensor::from_floats(TensorType::new(dtype, [1]), [value.into()]))
+    }
+
+    /// A constant vector.
+    pub fn vector(&mut self, dtype: DType, values: impl IntoIterator<Item = f64>) -> ValueId {
+        let values: Vec<f64> = values.into_iter().collect();
+        self.constant(Tensor::from_floats(TensorType::new(dtype, [values.len()]), values))
+    }
+
+    /// The int32s from 0 up, along `axis` of a shape of `rank` axes.
+    pub fn positions(&mut self, count: usize, axis: usize, rank: usize) -> ValueId {
+        self.constant(Tensor::from_ints(
+            TensorType::new(DType::I32, Shape::from(vec![1; rank]).with(axis, count)),
+            0..count as i64,
+        ))
     }
 
     /// A CONST_SHAPE.
@@ -110,6 +159,40 @@ impl Emitter {
         self.push(Op::Mul, &[a, b, shift])
     }
 
+    pub fn min(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(MINIMUM, a, b)
+    }
+
+    pub fn max(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(MAXIMUM, a, b)
+    }
+
+    pub fn greater(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::Greater, a, b)
+    }
+
+    pub fn equal(&mut self, a: impl Into<Operand>, b: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::Equal, a, b)
+    }
+
+    pub fn mask(&mut self, x: impl Into<Operand>, bits: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::BitwiseAnd, x, bits)
+    }
+
+    pub fn shift_left(&mut self, x: impl Into<Operand>, shift: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::LogicalLeftShift, x, shift)
+    }
+
+    /// Rounds down.
+    pub fn shift_right(&mut self, x: impl Into<Operand>, shift: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::ArithmeticRightShift { round: false }, x, shift)
+    }
+
+    /// With halves up.
+    pub fn shift_right_rounding(&mut self, x: ValueId, shift: impl Into<Operand>) -> Lowered {
+        self.binary(Binary::ArithmeticRightShift { round: true }, x, shift)
+    }
+
     pub fn negate(&mut self, x: ValueId) -> Lowered {
         let zero = self.scalar(self.dtype(x), 0);
         self.push(Op::Negate, &[x, zero, zero])
@@ -133,9 +216,18 @@ impl Emitter {
         if max < i32::MAX.into() { self.binary(MINIMUM, raised, max as i32) } else { Ok(raised) }
     }
 
+    /// Holds int32s within the range of a narrower type.
+    pub fn saturate(&mut self, x: ValueId, dtype: DType) -> Lowered {
+        self.clamp(x, [dtype.lowest() as f64, dtype.highest() as f64])
+    }
+
     /// Folds one axis, which stays with extent 1.
     pub fn reduce(&mut self, x: ValueId, reduction: Reduction, axis: usize) -> Lowered {
-        self.push(Op::Reduce { reduction, axis: axis as i32 }, &[x])
+        match (self.shape(x)[axis], reduction, self.dtype(x)) {
+            (1, ..) => Ok(x),
+            (_, Reduction::Product, DType::I32) => self.product_by_halves(x, axis),
+            _ => self.push(Op::Reduce { reduction, axis: axis as i32 }, &[x]),
+        }
     }
 
     /// A function from int8 to int8 as a TABLE. Its results are saturated.
@@ -143,6 +235,18 @@ impl Emitter {
         let entries = (-128..128).map(|code| DType::I8.saturate(function(code)));
         let table = self.constant(Tensor::from_ints(TensorType::new(DType::I8, [256]), entries));
         self.push(Op::Table, &[x, table])
+    }
+
+    /// A line through 513 corners, on int16. The result is an int32 that counts 128ths.
+    pub fn interpolate(&mut self, x: ValueId, corners: &[i16]) -> Lowered {
+        let (x, table) = (self.cast(x, DType::I16)?, self.constant(Tensor::new([513], corners)));
+        self.push(Op::Table, &[x, table])
+    }
+
+    /// The entry of `table` for each int16 value, where the lowest comes first.
+    pub fn look_up_shorts(&mut self, table: &Tensor, x: ValueId) -> Lowered {
+        let indices = self.cast(x, DType::I32).and_then(|wide| self.add(wide, 1 << 15))?;
+        self.look_up(table.clone(), indices)
     }
 
     /// Gives all operands one rank, as TOSA demands. Numbers take the type of the last value.

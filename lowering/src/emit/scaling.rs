@@ -36,7 +36,7 @@ impl Rescaling {
 }
 
 impl Emitter {
-    /// Gives saturated integers of `dtype`.
+    /// Gives saturated integers of `dtype`. An int48 is scaled as LiteRT scales an int64.
     pub fn rescale(&mut self, x: ValueId, rescaling: Rescaling, dtype: DType) -> Lowered {
         let Rescaling { mut scales, rounding, input_zero_point, output_zero_point } = rescaling;
         ensure!(scales.iter().all(|scale| scale.is_valid()), "its scales need a factor of 2^29 or more");
@@ -46,10 +46,25 @@ impl Emitter {
         if scales == [Scale::ONE] && dtype == self.dtype(x) && input_zero_point == output_zero_point {
             return Ok(x);
         }
+        // Only int8 may have a zero point.
+        if input_zero_point != 0 && self.dtype(x) != DType::I8 {
+            let centred = self.cast(x, DType::I32).and_then(|wide| self.sub(wide, input_zero_point))?;
+            return self.rescale(centred, Rescaling::per_channel(scales, rounding).to(output_zero_point), dtype);
+        }
+        if output_zero_point != 0 && dtype != DType::I8 {
+            let steps = self.rescale(x, Rescaling::per_channel(scales, rounding).from(input_zero_point), DType::I32)?;
+            let codes = self.add(steps, output_zero_point)?;
+            return self.rescale(codes, Rescaling::by(Scale::ONE, rounding), dtype);
+        }
+        let scale32 = self.dtype(x) != DType::I48;
+        if !scale32 {
+            scales.iter_mut().for_each(|scale| *scale = scale.shortened());
+            ensure!(scales.iter().all(|scale| scale.is_valid()), "its scales need a factor of 2^13 or more");
+        }
         // Double rounding is an extension, and is the same as single rounding up to this shift.
-        let is_double = rounding == Rounding::Double && scales.iter().any(|scale| scale.shift > 31);
+        let is_double = scale32 && rounding == Rounding::Double && scales.iter().any(|scale| scale.shift > 31);
         let attributes = Rescale {
-            scale32: true,
+            scale32,
             rounding_mode: if is_double { RoundingMode::Double } else { RoundingMode::Single },
             per_channel: scales.len() > 1,
             input_unsigned: false,
@@ -61,6 +76,17 @@ impl Emitter {
     /// `x - zero_point` in int32.
     pub fn centre(&mut self, x: ValueId, zero_point: i32) -> Lowered {
         self.rescale(x, Rescaling::by(Scale::ONE, Rounding::Single).from(zero_point), DType::I32)
+    }
+
+    /// int32s times a scale, rounded twice, as int32s.
+    pub fn scale(&mut self, x: ValueId, scale: Scale) -> Lowered {
+        self.rescale(x, Rescaling::by(scale, Rounding::Double), DType::I32)
+    }
+
+    /// An int16 as two int8s, for `256 * high + low + 128`.
+    pub fn split_bytes(&mut self, x: ValueId) -> Result<[ValueId; 2], layer_graph::Reason> {
+        let (high, low) = (self.shift_right(x, 8)?, self.binary(tosa_ir::Binary::BitwiseXor, x, 128)?);
+        Ok([self.cast(high, DType::I8)?, self.cast(low, DType::I8)?])
     }
 
     /// From the bits of a uint8 to its working form, or back.
@@ -89,7 +115,11 @@ impl Emitter {
             scales.iter().map(|scale| (scale.multiplier, scale.shift as i8)).unzip();
         let operands = [
             x,
-            self.constant(Tensor::new([scales.len()], &multipliers)),
+            self.constant(Tensor::new([scales.len()], &multipliers).cast(if attributes.scale32 {
+                DType::I32
+            } else {
+                DType::I16
+            })),
             self.constant(Tensor::new([scales.len()], &shifts)),
             self.scalar(self.dtype(x), zero_points[0]),
             self.scalar(dtype, zero_points[1]),

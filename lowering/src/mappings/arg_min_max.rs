@@ -1,6 +1,6 @@
 use layer_graph::Extremum;
 use tensor::DType;
-use tosa_ir::{Binary, NanMode, Op, Reduction, Unary};
+use tosa_ir::{NanMode, Op, Reduction, Unary};
 
 use super::Mapping;
 use crate::emit::Lowered;
@@ -22,12 +22,21 @@ impl Mapping<'_> {
             DType::I32 => {
                 let reduction = if least { Reduction::Min } else { Reduction::Max };
                 let extreme = self.emit.reduce(x, reduction(NanMode::Propagate), axis)?;
-                let wins = self.emit.binary(Binary::Equal, x, extreme)?;
+                let wins = self.emit.equal(x, extreme)?;
                 self.emit.cast(wins, DType::I8)?
             }
             _ => return self.unsupported(),
         };
-        let nan_mode = if self.dtype() == DType::F32 { NanMode::Ignore } else { NanMode::Propagate };
-        self.emit.push(Op::ArgMax { axis: axis as i32, nan_mode }, &[keys])
+        let (is_float, e) = (self.dtype() == DType::F32, &mut *self.emit);
+        let indices = e.push(
+            Op::ArgMax { axis: axis as i32, nan_mode: if is_float { NanMode::Ignore } else { NanMode::Propagate } },
+            &[keys],
+        )?;
+        if !is_float {
+            return Ok(indices);
+        }
+        // Nothing beats a NaN that comes first.
+        let first = e.slice_along(x, axis, 0, 1).and_then(|first| e.reshape(first, e.shape(indices)))?;
+        e.equal(first, first).and_then(|is_number| e.select(is_number, indices, 0))
     }
 }

@@ -1,4 +1,4 @@
-use layer_graph::{Convolution2d, Reason, TransposeConvolution2d, ensure};
+use layer_graph::{Convolution2d, Convolution3d, Reason, TransposeConvolution2d, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType, Window};
 use tosa_ir::{Convolution, Op, ValueId};
@@ -39,6 +39,15 @@ impl Mapping<'_> {
         self.scale_sums(sums, 3, 0..shape[3])
     }
 
+    pub(super) fn convolution_3d(&mut self, descriptor: &Convolution3d) -> Lowered {
+        let shape = &self.layer.input(1).shape;
+        let (zero_points, bias, weights) =
+            (self.zero_points(4)?, self.bias(shape[4])?, self.emit.transpose(self.inputs[1], &[4, 0, 1, 2, 3])?);
+        let sums =
+            self.convolve(Op::Conv3d, [self.inputs[0], weights, bias], zero_points, &descriptor.windows(shape))?;
+        self.scale_sums(sums, 4, 0..shape[4])
+    }
+
     pub(super) fn transposed_convolution(&mut self, descriptor: &TransposeConvolution2d) -> Lowered {
         let (input, weights) = (&self.layer.input(0).shape, &self.layer.input(1).shape);
         let (zero_points, bias, windows) =
@@ -52,6 +61,29 @@ impl Mapping<'_> {
         let sums =
             self.push_convolution(Op::TransposeConv2d, [self.inputs[0], self.inputs[1], bias], zero_points, slide)?;
         self.scale_sums(sums, 0, 0..weights[0])
+    }
+
+    /// The sums of rows `[rows, 1, 1, depth]` times constant `weights[outputs, depth]`.
+    pub(super) fn dense(
+        &mut self,
+        x: ValueId,
+        weights: &Tensor,
+        bias: Option<&Tensor>,
+        zero_points: [i32; 2],
+    ) -> Lowered {
+        let [outputs, depth] = weights.shape().dims();
+        let zeros = || {
+            Tensor::zeros(TensorType::new(
+                if weights.dtype() == DType::F32 { DType::F32 } else { DType::I32 },
+                [outputs],
+            ))
+        };
+        let operands = [
+            x,
+            self.emit.constant(weights.reshaped([outputs, 1, 1, depth])),
+            self.emit.constant(bias.cloned().unwrap_or_else(zeros)),
+        ];
+        self.convolve(Op::Conv2d, operands, zero_points, &[Window::POINT; 2])
     }
 
     /// `operands` are the input, the weights and the bias.
@@ -91,7 +123,7 @@ impl Mapping<'_> {
     pub(super) fn zero_points(&self, channel_axis: usize) -> Result<[i32; 2], Reason> {
         match (self.dtype(), self.emit.dtype(self.inputs[1]), self.layer.output().working_dtype()) {
             (DType::F32, DType::F32, DType::F32) => Ok([0, 0]),
-            (DType::I8, DType::I8, DType::I8) => {
+            (DType::I8, DType::I8, DType::I8) | (DType::I16, DType::I8, DType::I16) => {
                 let channels = self.layer.input(1).working_affines(channel_axis)?;
                 ensure!(
                     channels.windows(2).all(|pair| pair[0].zero_point == pair[1].zero_point),
@@ -104,9 +136,17 @@ impl Mapping<'_> {
     }
 
     pub(super) fn bias(&mut self, channels: usize) -> Lowered {
-        let ty = TensorType::new(if self.dtype() == DType::F32 { DType::F32 } else { DType::I32 }, [channels]);
+        let dtype = match self.dtype() {
+            DType::F32 => DType::F32,
+            DType::I16 => DType::I48,
+            _ => DType::I32,
+        };
+        let ty = TensorType::new(dtype, [channels]);
         match self.inputs.get(2) {
             Some(&bias) if self.emit.dtype(bias) == ty.dtype => self.emit.reshape(bias, ty.shape),
+            Some(&bias) if dtype == DType::I48 && self.emit.dtype(bias) == DType::I32 => {
+                Ok(self.emit.constant(self.layer.parameter(2)?.tensor.cast(dtype).reshaped(ty.shape)))
+            }
             Some(_) => self.unsupported(),
             None => Ok(self.emit.constant(Tensor::zeros(ty))),
         }
@@ -127,6 +167,9 @@ impl Mapping<'_> {
         if self.dtype() == DType::F32 {
             return Ok(sums);
         }
+        // With an int32 bias, LiteRT sums 16-bit inputs in 32 bits too.
+        let is_narrow = self.inputs.len() > 2 && self.layer.input(2).dtype == DType::I32;
+        let sums = if is_narrow { self.emit.centre(sums, 0)? } else { sums };
         let scales = self.sum_factors(channel_axis, channels)?.into_iter().map(Scale::nearest).collect();
         self.encode(sums, Rescaling::per_channel(scales, Rounding::Double))
     }

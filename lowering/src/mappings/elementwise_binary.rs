@@ -1,5 +1,5 @@
-use layer_graph::{Affine, BinaryOperation, Reason, ensure};
-use tensor::fixed_point::{self, Rounding, Scale};
+use layer_graph::{Affine, BinaryOperation, Reason};
+use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType};
 use tosa_ir::{Binary, Unary, ValueId};
 
@@ -18,6 +18,7 @@ impl Mapping<'_> {
                 self.emit.mul(a, reciprocal)
             }
             (DType::F32, Power) => self.power(),
+            (DType::F32, FloorDiv | FloorMod) => self.float_floor_division(operation == FloorMod),
             // LiteRT compares codes, whatever their scales. TOSA compares integers only in 32 bits.
             (DType::F32 | DType::I8 | DType::I16 | DType::I32, Maximum | Minimum) => {
                 let wide = if dtype == DType::F32 { dtype } else { DType::I32 };
@@ -28,72 +29,54 @@ impl Mapping<'_> {
             (DType::I32, _) if self.layer.input(0).is_quantized() => self.unsupported(),
             (DType::I32, Add | Sub | SqDiff) => self.combine(operation, a, b),
             (DType::I32, Mul) => self.emit.mul(a, b),
+            (DType::I32, Power) => self.integer_power(),
             (DType::I32, Div) => self.emit.binary(Binary::IntDiv, a, b),
             (DType::I32, FloorDiv | FloorMod) => self.floor_division(operation == FloorMod),
-            (DType::I8, Add | Sub | SqDiff) => self.on_common_scale(operation),
-            (DType::I8, Mul) => {
+            (DType::I8, SqDiff) | (DType::I8 | DType::I16, Add | Sub) => self.on_common_scale(operation),
+            (DType::I8 | DType::I16, Mul) => {
                 let (first, second) = (self.affine(0)?, self.affine(1)?);
-                let (a, b) = (self.emit.centre(a, first.zero_point)?, self.emit.centre(b, second.zero_point)?);
+                let (a, b) = (self.centred(0)?, self.centred(1)?);
                 let product = self.emit.mul(a, b)?;
                 self.requantize(product, f64::from(first.scale) * f64::from(second.scale))
             }
-            (DType::I8, Div) => self.quantized_division(),
-            // LiteRT has no quantized power. Arm NN computes it on real values.
-            (DType::I8, Power) => {
-                let (base, exponent, output) = (self.affine(0)?, self.affine(1)?, self.output_affine()?);
-                let row = self.emit.centre(b, -128)?;
-                self.tabulate_pairs(row, 256, |a, row| {
-                    output.quantize(libm::powf(base.dequantize(a), exponent.dequantize(row - 128)))
-                })
+            (DType::I8 | DType::I16, Div) => self.quantized_division(),
+            // LiteRT has neither of these. Arm NN computes them on real values.
+            (DType::I8, Power) => self.tabulate_pairs(libm::powf),
+            (DType::I8, FloorDiv) => self.tabulate_pairs(|a, b| (a / b).floor()),
+            _ => self.unsupported(),
+        }
+    }
+
+    pub(super) fn prelu(&mut self) -> Lowered {
+        let (x, alpha) = (self.inputs[0], self.inputs[1]);
+        match (self.dtype(), self.emit.dtype(alpha)) {
+            (DType::F32, DType::F32) => {
+                let (is_negative, product) = (self.emit.greater(0.0, x)?, self.emit.mul(x, alpha)?);
+                self.emit.select(is_negative, product, x)
+            }
+            (DType::I8 | DType::I16, DType::I8 | DType::I16) => {
+                let (steps, slopes, scale) = (self.centred(0)?, self.centred(1)?, f64::from(self.affine(0)?.scale));
+                let (is_negative, product) = (self.emit.greater(0, steps)?, self.emit.mul(steps, slopes)?);
+                let sides = [
+                    self.requantize(product, scale * f64::from(self.affine(1)?.scale))?,
+                    self.requantize(steps, scale)?,
+                ];
+                self.emit.select(is_negative, sides[0], sides[1])
             }
             _ => self.unsupported(),
         }
     }
 
-    /// INTDIV rounds toward zero, which is one too high when it leaves a remainder of another sign than the divisor.
-    fn floor_division(&mut self, wants_remainder: bool) -> Lowered {
-        let (e, a, b) = (&mut *self.emit, self.inputs[0], self.inputs[1]);
-        let quotient = e.binary(Binary::IntDiv, a, b)?;
-        let multiple = e.mul(quotient, b)?;
-        let remainder = e.sub(a, multiple)?;
-        let signs = e.binary(Binary::BitwiseXor, remainder, b)?;
-        let (is_exact, sign_mask) = (
-            e.binary(Binary::Equal, remainder, 0)?,
-            e.binary(Binary::ArithmeticRightShift { round: false }, signs, 31)?,
-        );
-        let minus_one_if_high = e.select(is_exact, 0, sign_mask)?;
-        if !wants_remainder {
-            return e.add(quotient, minus_one_if_high);
-        }
-        let correction = e.binary(Binary::BitwiseAnd, b, minus_one_if_high)?;
-        e.add(remainder, correction)
-    }
-
-    /// The rows start after the zero divisor and wrap around, so that dividing by zero is an index out of range.
-    fn quantized_division(&mut self) -> Lowered {
-        let (dividend, divisor, output) = (self.affine(0)?, self.affine(1)?, self.output_affine()?);
-        let scale = Scale::nearest(f64::from(dividend.scale) / (f64::from(divisor.scale) * f64::from(output.scale)));
-        ensure!(scale.is_valid(), "its scales need a factor of 2^29 or more");
-        let centred = self.emit.centre(self.inputs[1], divisor.zero_point)?;
-        let lowered = self.emit.sub(centred, 1)?;
-        let row = self.emit.binary(Binary::BitwiseAnd, lowered, 255)?;
-        self.tabulate_pairs(row, 255, |a, row| {
-            let b = (row + 1 + i64::from(divisor.zero_point)) as i8;
-            let quotient = fixed_point::divide(
-                a as i16 - dividend.zero_point as i16,
-                i16::from(b) - divisor.zero_point as i16,
-                scale,
-            );
-            i64::from(quotient.expect("no row is the zero divisor's")) + i64::from(output.zero_point)
-        })
-    }
-
-    /// A function of input 0's code and an int32 `row` below `rows`, as one table. Its results are saturated.
-    fn tabulate_pairs(&mut self, row: ValueId, rows: usize, function: impl Fn(i64, i64) -> i64) -> Lowered {
-        let entries = (0..rows as i64 * 256).map(|index| DType::I8.saturate(function(index % 256 - 128, index / 256)));
-        let (column, start) = (self.emit.centre(self.inputs[0], -128)?, self.emit.mul(row, 256)?);
-        let index = self.emit.add(start, column)?;
-        self.emit.look_up(Tensor::from_ints(TensorType::new(DType::I8, [rows * 256]), entries), index)
+    /// A function of two real numbers on 8-bit inputs, as one table of all pairs.
+    fn tabulate_pairs(&mut self, function: fn(f32, f32) -> f32) -> Lowered {
+        let (a, b, output) = (self.affine(0)?, self.affine(1)?, self.output_affine()?);
+        let entry = |index: i64| {
+            DType::I8
+                .saturate(output.quantize(function(a.dequantize(index % 256 - 128), b.dequantize(index / 256 - 128))))
+        };
+        let (column, row) = (self.emit.centre(self.inputs[0], -128)?, self.emit.centre(self.inputs[1], -128)?);
+        let index = self.emit.mul(row, 256).and_then(|start| self.emit.add(start, column))?;
+        self.emit.look_up(Tensor::from_ints(TensorType::new(DType::I8, [1 << 16]), (0..1 << 16).map(entry)), index)
     }
 
     /// Add, Sub or SqDiff of numbers that are on one scale.
@@ -105,7 +88,11 @@ impl Mapping<'_> {
 
     /// LiteRT shifts each input left and then scales it to a fraction of twice the larger scale.
     fn on_common_scale(&mut self, operation: BinaryOperation) -> Lowered {
-        let bits = if operation == BinaryOperation::SqDiff { 7 } else { 20 };
+        let bits = match (operation, self.dtype()) {
+            (BinaryOperation::SqDiff, _) => 7,
+            (_, DType::I16) => 15,
+            _ => 20,
+        };
         let affines = [self.affine(0)?, self.affine(1)?];
         let common = 2.0 * f64::from(affines[0].scale.max(affines[1].scale));
         let unit = (common / f64::from(1 << bits)).powi(if operation == BinaryOperation::SqDiff { 2 } else { 1 });
@@ -123,11 +110,16 @@ impl Mapping<'_> {
     fn align(&mut self, sum: &Sum, input: usize) -> Result<ValueId, Reason> {
         let (x, Alignment { zero_point, bits, scale }) = (self.inputs[input], sum.inputs[input]);
         let first = |scale| Rescaling::by(scale, Rounding::Single).from(zero_point);
+        if self.dtype() == DType::I16 {
+            // No RESCALE may shift an int16 this far.
+            let shifted = self.centred(input).and_then(|steps| self.emit.shift_left(steps, bits))?;
+            return self.emit.scale(shifted, scale);
+        }
         if let Some(merged) = sum.merged_scale(input) {
             return self.emit.rescale(x, first(merged), DType::I32);
         }
         let shifted = self.emit.rescale(x, first(Scale::power_of_two(bits)), DType::I32)?;
-        self.emit.rescale(shifted, Rescaling::by(scale, Rounding::Double), DType::I32)
+        self.emit.scale(shifted, scale)
     }
 }
 

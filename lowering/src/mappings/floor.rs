@@ -8,8 +8,7 @@ impl Mapping<'_> {
     pub(super) fn floor(&mut self) -> Lowered {
         match self.dtype() {
             DType::F32 => self.emit.unary(Unary::Floor, self.inputs[0]),
-            DType::I8 => self.tabulate(f32::floor),
-            _ => self.unsupported(),
+            _ => self.table(),
         }
     }
 }

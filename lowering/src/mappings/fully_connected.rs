@@ -2,17 +2,17 @@
 //!
 //! LiteRT scales its integer sums in f64, with halves away from zero. A 31-bit multiplier can put an output's
 //! threshold one sum off from that, so each channel's thresholds are compared here, and any that no nearby multiplier
-//! gets right is patched in the graph.
+//! gets right is patched in the graph. int16 has too many thresholds for that, so its product is computed in full.
 
 use std::ops::RangeInclusive;
 
-use layer_graph::FullyConnected;
+use layer_graph::{FullyConnected, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType, Window};
-use tosa_ir::{Binary, Op, ValueId};
+use tosa_ir::{Binary, Op, Unary, ValueId};
 
 use super::Mapping;
-use crate::emit::{Lowered, Rescaling};
+use crate::emit::{Emitter, Lowered, Rescaling, Wide};
 
 impl Mapping<'_> {
     pub(super) fn fully_connected(&mut self, descriptor: &FullyConnected) -> Lowered {
@@ -25,6 +25,9 @@ impl Mapping<'_> {
             self.emit.reshape(weights, [outputs, 1, 1, depth])?,
             self.bias(outputs)?,
         ];
+        if self.dtype() == DType::I16 {
+            return self.short_fully_connected(operands, zero_points, &self.sum_factors(channel_axis, 0..outputs)?);
+        }
         let sums = self.convolve(Op::Conv2d, operands, zero_points, &[Window::POINT; 2])?;
         if self.dtype() == DType::F32 {
             return Ok(sums);
@@ -36,6 +39,32 @@ impl Mapping<'_> {
         let codes =
             self.encode(sums, Rescaling::per_channel(fits.iter().map(|fit| fit.scale).collect(), Rounding::Single))?;
         self.patch(sums, codes, &fits)
+    }
+
+    /// An int48 cannot be taken apart, so each byte of the input is summed on its own.
+    fn short_fully_connected(
+        &mut self,
+        [x, weights, bias]: [ValueId; 3],
+        zero_points: [i32; 2],
+        factors: &[f64],
+    ) -> Lowered {
+        ensure!(
+            zero_points[0] == 0 && factors.iter().all(|&factor| Scale::nearest(factor).is_valid()),
+            "needs a symmetric input, and scales that need a factor below 2^29"
+        );
+        let Some(biases) = self.emit.builder.contents(bias).map(Tensor::ints) else {
+            layer_graph::refuse!("its bias must be a constant")
+        };
+        let ([high, low], zeros) = (self.emit.split_bytes(x)?, self.emit.vector(DType::I32, [0.0]));
+        let mut sums = |bytes, zero_point| {
+            self.convolve(Op::Conv2d, [bytes, weights, zeros], [zero_point, zero_points[1]], &[Window::POINT; 2])
+        };
+        let (high, low, e) = (sums(high, 0)?, sums(low, -128)?, &mut *self.emit);
+        let (lowest, upper) = (e.mask(high, 63).and_then(|bits| e.shift_left(bits, 8))?, e.shift_right(high, 6)?);
+        let biases = e.constant_digits(&biases.into_iter().map(i128::from).collect::<Vec<_>>());
+        let sums = Wide::of(low, 4).plus(Wide::of_digits(&[lowest, upper])).plus(Wide::of_digits(&biases));
+        let steps = scale_as_f64(e, sums, factors)?;
+        self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
     }
 
     /// For each channel, a range that holds its sum for every input.
@@ -68,10 +97,40 @@ impl Mapping<'_> {
                 .constant(Tensor::from_ints(TensorType::new(DType::I32, [fits.len()]), pairs.clone().map(|p| p.0)));
             let right =
                 self.emit.constant(Tensor::from_ints(TensorType::new(DType::I8, [fits.len()]), pairs.map(|p| p.1)));
-            let is_exceptional = self.emit.binary(Binary::Equal, sums, exceptional)?;
+            let is_exceptional = self.emit.equal(sums, exceptional)?;
             self.emit.select(is_exceptional, right, codes)
         })
     }
+}
+
+/// Each sum times its channel's factor, rounded to f64 and then with halves away from zero, as far as int16 goes.
+fn scale_as_f64(e: &mut Emitter, sums: Wide, factors: &[f64]) -> Lowered {
+    let sums = e.digits(sums)?;
+    let sign = e.shift_right(sums[sums.len() - 1], 31).and_then(|sign| e.binary(Binary::BitwiseOr, sign, 1))?;
+    let sizes = sums.into_iter().map(|digit| e.mul(digit, sign)).collect::<Result<Vec<_>, _>>()?;
+    let sizes = e.digits(Wide::of_digits(&sizes))?;
+
+    // The digits after the point: at least the four that hold an f64's bits, and enough to make each factor whole.
+    let scaled = |fraction: usize| factors.iter().map(move |factor| factor * 2f64.powi(Wide::BITS * fraction as i32));
+    let fraction = (4..7).find(|&fraction| scaled(fraction).all(|factor| factor.fract() == 0.0)).unwrap_or(7);
+    let factors = e.constant_digits(&scaled(fraction).map(|factor| factor as i128).collect::<Vec<_>>());
+    let product = e.wide_product(&sizes, &factors)?.plus(Wide(vec![Vec::new(); fraction + 1]));
+    let product = e.digits(product)?;
+    let whole = e.narrow(&product[fraction..]).and_then(|whole| e.min(whole, 1 << 16))?;
+
+    // Rounding to f64 takes whatever is within half a unit in the last place up to the next half.
+    let (raised, top) = (e.shift_left(whole, 2)?, e.shift_right(product[fraction - 1], Wide::BITS - 2)?);
+    let zeros = e.add(raised, top).and_then(|quarters| e.unary(Unary::Clz, quarters))?;
+    let half_unit = e.sub(32, zeros).and_then(|bits| e.shift_left(1, bits))?;
+    let addend = Wide(vec![
+        vec![half_unit],
+        Vec::new(),
+        Vec::new(),
+        vec![e.scalar(DType::I32, 1 << (Wide::BITS - 1))],
+        vec![whole],
+    ]);
+    let rounded = e.digits(Wide::of_digits(&product[fraction - 4..fraction]).plus(addend))?;
+    e.mul(rounded[4], sign)
 }
 
 struct Channel {

@@ -12,13 +12,11 @@ impl Mapping<'_> {
     pub(super) fn comparison(&mut self, comparison: Comparison) -> Lowered {
         let (a, b) = (self.comparable(0)?, self.comparable(1)?);
         match comparison {
-            Comparison::Equal => self.emit.binary(Binary::Equal, a, b),
-            Comparison::NotEqual => {
-                self.emit.binary(Binary::Equal, a, b).and_then(|equal| self.emit.unary(Unary::LogicalNot, equal))
-            }
-            Comparison::Greater => self.emit.binary(Binary::Greater, a, b),
+            Comparison::Equal => self.emit.equal(a, b),
+            Comparison::NotEqual => self.emit.equal(a, b).and_then(|equal| self.emit.unary(Unary::LogicalNot, equal)),
+            Comparison::Greater => self.emit.greater(a, b),
             Comparison::GreaterOrEqual => self.emit.binary(Binary::GreaterEqual, a, b),
-            Comparison::Less => self.emit.binary(Binary::Greater, b, a),
+            Comparison::Less => self.emit.greater(b, a),
             Comparison::LessOrEqual => self.emit.binary(Binary::GreaterEqual, b, a),
         }
     }
@@ -29,18 +27,14 @@ impl Mapping<'_> {
         match (self.dtype(), self.layer.input(0).is_quantized() || self.layer.input(1).is_quantized()) {
             (DType::F32, _) => Ok(x),
             (DType::Bool | DType::I8 | DType::I16 | DType::I32, false) => self.emit.cast(x, DType::I32),
-            (DType::I8, true) => {
+            (DType::I8 | DType::I16, true) => {
                 let own = self.affine(input)?;
                 let shifted = self.emit.rescale(
                     x,
                     Rescaling::by(Scale::power_of_two(8), Rounding::Single).from(own.zero_point),
                     DType::I32,
                 )?;
-                self.emit.rescale(
-                    shifted,
-                    Rescaling::by(Scale::nearest(own.scale.into()), Rounding::Double),
-                    DType::I32,
-                )
+                self.emit.scale(shifted, Scale::nearest(own.scale.into()))
             }
             _ => self.unsupported(),
         }
@@ -60,16 +54,16 @@ impl Mapping<'_> {
         let (from, to, e) = (self.layer.input(0).dtype, self.layer.output().dtype, &mut *self.emit);
         let (mut x, working) = (self.inputs[0], self.layer.output().working_dtype());
         match from {
-            _ if to == DType::F16 => return self.unsupported(),
             _ if from == to => return Ok(x),
+            DType::F16 | DType::F32 if to.is_float() => {}
+            _ if to == DType::F16 => return self.unsupported(),
             DType::U8 => x = e.centre(x, -128)?,
             DType::Bool if to.is_float() => x = e.cast(x, DType::I8)?,
             DType::F32 if to == DType::Bool => {
-                return e.binary(Binary::Equal, x, 0.0).and_then(|zero| e.unary(Unary::LogicalNot, zero));
+                return e.equal(x, 0.0).and_then(|zero| e.unary(Unary::LogicalNot, zero));
             }
             DType::F32 if !to.is_float() => {
-                let (is_negative, up, down) =
-                    (e.binary(Binary::Greater, 0.0, x)?, e.unary(Unary::Ceil, x)?, e.unary(Unary::Floor, x)?);
+                let (is_negative, up, down) = (e.greater(0.0, x)?, e.unary(Unary::Ceil, x)?, e.unary(Unary::Floor, x)?);
                 let whole = e.select(is_negative, up, down)?;
                 let shifted = if to == DType::U8 { e.sub(whole, 128.0)? } else { whole };
                 return e.cast(shifted, working);

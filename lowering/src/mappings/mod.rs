@@ -2,18 +2,25 @@
 
 mod arg_min_max;
 mod batch_matmul;
+mod control;
 mod convolution;
+mod detection;
+mod division;
 mod elementwise_binary;
 mod floor;
 mod fully_connected;
 mod logic;
+mod lstm;
 mod movement;
+mod normalization;
 mod pooling;
 mod power;
 mod quantization;
 mod reduction;
 mod resize;
+mod scatter;
 mod softmax;
+mod svdf;
 mod unary;
 
 use layer_graph::{Affine, Layer, LayerKind, Reason};
@@ -35,7 +42,26 @@ impl Mapping<'_> {
     pub fn lower(&mut self) -> Result<Vec<ValueId>, Reason> {
         let layer = self.layer;
         let value = match layer.kind {
-            LayerKind::StandIn(stand_in) => Err(stand_in.reason.clone()),
+            LayerKind::StandIn(stand_in) => return self.stand_in(stand_in),
+            LayerKind::If(branches) => return self.branch(branches),
+            LayerKind::While(repeated) => return self.repeat(repeated),
+            LayerKind::ReadVariable(variable) => self.read_variable(variable),
+            LayerKind::AssignVariable(variable) => return self.assign_variable(variable).map(|()| Vec::new()),
+            LayerKind::DetectionPostProcess(detection) => return self.detection(detection),
+            kind if kind.lstm().is_some() => return self.lstm(),
+            LayerKind::Svdf(svdf) => return self.svdf(svdf),
+            LayerKind::Prelu => self.prelu(),
+            LayerKind::CumSum(sums) => self.cumulative_sum(sums),
+            LayerKind::LogSoftmax(softmax) => self.log_softmax(softmax),
+            LayerKind::ScatterNd(operation) => self.scatter(*operation),
+            LayerKind::Convolution3d(convolution) => self.convolution_3d(convolution),
+            LayerKind::Pooling3d(pooling) => self.pooling(pooling.algorithm, &pooling.windows),
+            LayerKind::BatchNormalization { epsilon, .. } => self.batch_normalization(*epsilon),
+            LayerKind::InstanceNormalization { gamma, beta, epsilon, .. } => {
+                self.instance_normalization([*gamma, *beta, *epsilon])
+            }
+            LayerKind::L2Normalization { epsilon, .. } => self.l2_normalization(*epsilon),
+            LayerKind::Normalization(normalization) => self.local_response(normalization),
             LayerKind::Constant(tensor) => Ok(self.emit.constant(layer.output().to_working_form(tensor)?)),
             LayerKind::Floor => self.floor(),
             LayerKind::Quantize => self.quantize(),
@@ -46,7 +72,7 @@ impl Mapping<'_> {
             LayerKind::Convolution2d(convolution) => self.convolution(convolution),
             LayerKind::DepthwiseConvolution2d(convolution) => self.depthwise_convolution(convolution),
             LayerKind::FullyConnected(descriptor) => self.fully_connected(descriptor),
-            LayerKind::Pooling2d(pooling) => self.pooling(pooling),
+            LayerKind::Pooling2d(pooling) => self.pooling(pooling.algorithm, &pooling.windows),
             LayerKind::Resize(resize) => self.resize(resize),
             LayerKind::Activation(activation) => self.activation(*activation),
             LayerKind::ElementwiseUnary(operation) => self.unary(*operation),
@@ -63,11 +89,16 @@ impl Mapping<'_> {
                 None => self.movement(),
             },
         }?;
-        let clamped = match layer.bounds.on(layer.output())? {
+        Ok(vec![self.finish(value)?])
+    }
+
+    /// The first output, in its shape and after any fused activation.
+    fn finish(&mut self, value: ValueId) -> Lowered {
+        let clamped = match self.layer.bounds.on(self.layer.output())? {
             Some(bounds) => self.emit.clamp(value, bounds)?,
             None => value,
         };
-        Ok(vec![self.emit.reshape(clamped, &layer.output().shape)?])
+        self.emit.reshape(clamped, &self.layer.output().shape)
     }
 
     /// The working type of input 0.
@@ -99,12 +130,19 @@ impl Mapping<'_> {
 
     /// The output's codes for integers that count `unit`s.
     fn requantize(&mut self, x: ValueId, unit: f64) -> Lowered {
-        self.encode(x, Rescaling::by(self.output_multiplier(unit)?, Rounding::Double))
+        let scale = self.output_multiplier(unit)?;
+        if scale.shift > Scale::SATURATING.shift
+            || self.layer.output().dtype == DType::I32
+            || self.emit.dtype(x) != DType::I32
+        {
+            return self.encode(x, Rescaling::by(scale, Rounding::Double));
+        }
+        let signs = self.emit.clamp(x, [-1.0, 1.0])?;
+        self.encode(signs, Rescaling::by(Scale::SATURATING, Rounding::Single))
     }
 
-    /// A function of real numbers on an 8-bit input, computed in f32.
-    fn tabulate(&mut self, function: impl Fn(f32) -> f32) -> Lowered {
-        let (input, output) = (self.affine(0)?, self.output_affine()?);
-        self.emit.tabulate(self.inputs[0], |code| output.quantize(function(input.dequantize(code.into()))))
+    /// A quantized input less its zero point, in int32.
+    fn centred(&mut self, input: usize) -> Lowered {
+        self.emit.centre(self.inputs[input], self.affine(input)?.zero_point)
     }
 }

@@ -11,7 +11,7 @@ impl Mapping<'_> {
     pub(super) fn movement(&mut self) -> Lowered {
         let (layer, e, x) = (self.layer, &mut *self.emit, self.inputs[0]);
         match layer.kind {
-            LayerKind::Reshape { .. } | LayerKind::Debug | LayerKind::MemCopy | LayerKind::MemImport => Ok(x),
+            LayerKind::Reshape { .. } => Ok(x),
             LayerKind::Concat { axis } => self.concat(*axis),
             LayerKind::Stack { axis } => {
                 let part = layer.output().shape.with(*axis, 1);
@@ -19,7 +19,7 @@ impl Mapping<'_> {
                 e.concat(&parts, *axis)
             }
             LayerKind::Pad(Pad { sides, mode: PadMode::Constant(value) }) => {
-                e.pad(x, sides, value + f64::from(layer.input(0).working_offset()))
+                e.pad(x, sides, value.0 + f64::from(layer.input(0).working_offset()))
             }
             LayerKind::Pad(pad) => self.mirror(pad),
             LayerKind::Slice(region) => e.slice(x, &region.origin, &region.size),
@@ -30,8 +30,7 @@ impl Mapping<'_> {
             LayerKind::Gather { axis, batch_dims } => self.gather(*axis, *batch_dims),
             LayerKind::GatherNd => self.gather_nd(),
             LayerKind::SpaceToBatchNd(blocks) => {
-                let zero =
-                    layer.output().working_affine().map_or(layer.output().working_offset(), |affine| affine.zero_point);
+                let zero = layer.output().zero() + layer.output().working_offset();
                 let padded = e.pad(x, &blocks.all_sides(layer.input(0).shape.rank()), zero.into())?;
                 self.shuffle(padded)
             }
@@ -102,6 +101,12 @@ impl Mapping<'_> {
     }
 
     fn gather_nd(&mut self) -> Lowered {
+        let (rows, positions) = self.indexed_rows()?;
+        self.emit.gather(rows, positions)
+    }
+
+    /// Input 0 as `[1, rows, rest]`, and the row `[1, picks]` that each list of coordinates in input 1 stands for.
+    pub(super) fn indexed_rows(&mut self) -> Result<(ValueId, ValueId), Reason> {
         let (e, shape, indices) = (&mut *self.emit, &self.layer.input(0).shape, &self.layer.input(1).shape);
         let indexed = Shape::from(&shape[..indices[indices.rank() - 1]]);
         let strides: Vec<i32> = indexed.strides().into_iter().map(|stride| stride as i32).collect();
@@ -111,11 +116,8 @@ impl Mapping<'_> {
         );
         let terms = e.mul(coordinates, strides)?;
         let sums = e.reduce(terms, Reduction::Sum, 2)?;
-        let (rows, positions) = (
-            e.reshape(self.inputs[0], [1, indexed.count(), shape.count() / indexed.count()])?,
-            e.reshape(sums, e.shape(sums).without(2))?,
-        );
-        e.gather(rows, positions)
+        let rows = e.reshape(self.inputs[0], [1, indexed.count(), shape.count() / indexed.count()])?;
+        Ok((rows, e.reshape(sums, e.shape(sums).without(2))?))
     }
 
     fn concat(&mut self, axis: usize) -> Lowered {
@@ -123,16 +125,17 @@ impl Mapping<'_> {
         self.emit.concat(&parts, axis)
     }
 
-    /// LiteRT converts stored codes in f32, which a RESCALE would not match.
+    /// LiteRT converts stored bytes in f32, which a RESCALE would not match.
     fn on_output_scale(&mut self, index: usize) -> Lowered {
         let (input, output) = (self.layer.input(index), self.layer.output());
         if input.quantization == output.quantization || !(input.is_quantized() && output.is_quantized()) {
             return Ok(self.inputs[index]);
         }
-        if self.dtype() != DType::I8 {
-            return self.unsupported();
-        }
         let (from, to) = (self.affine(index)?, self.output_affine()?);
+        if self.dtype() != DType::I8 {
+            let steps = self.centred(index)?;
+            return self.requantize(steps, from.scale.into());
+        }
         let (ratio, stored) = (from.scale * to.scale.recip(), |code: i32| (code - input.working_offset()) as f32);
         let steps = |code: i32| (stored(code) * ratio - stored(from.zero_point) * ratio).round() as i64;
         self.emit.tabulate(self.inputs[index], |code| steps(code).saturating_add(to.zero_point.into()))

@@ -1,4 +1,4 @@
-//! Resizing. LiteRT computes the bilinear kind in three ways: f32 in f32, uint8 in f32 too, and int8 on 10-bit
+//! Resizing. LiteRT computes the bilinear kind in three ways: f32 in f32, uint8 in f32 too, and the others on 10-bit
 //! coordinates. TOSA's RESIZE serves wherever it gives the same result and its limits allow; otherwise the four
 //! neighbours are gathered and weighed explicitly.
 
@@ -8,7 +8,7 @@ use tensor::{DType, Shape, Tensor, TensorType};
 use tosa_ir::{Op, ResizeMode, Unary, ValueId};
 
 use super::Mapping;
-use crate::emit::{Lowered, Rescaling};
+use crate::emit::{Emitter, Lowered, Rescaling};
 
 impl Mapping<'_> {
     pub(super) fn resize(&mut self, resize: &Resize) -> Lowered {
@@ -24,17 +24,18 @@ impl Mapping<'_> {
         match input.dtype {
             _ if resize.method == ResizeMethod::NearestNeighbor => self.resize_nearest(resize),
             DType::F32 => match axes.map(Axis::exact_grid) {
-                grids if grids.iter().all(Grid::fits_resize) => self.resize_operator(ResizeMode::Bilinear, grids),
+                grids if grids.iter().all(Grid::fits_resize) => self.resize_operator(x, ResizeMode::Bilinear, grids),
                 _ => self.weigh_neighbours(x, axes.map(Axis::float_samples)),
             },
             DType::U8 => self.resize_unsigned(axes),
             DType::I8 => {
                 let grids = [axes[0].ten_bit_grid()?, axes[1].ten_bit_grid()?];
-                let sums = self.integer_sums(grids)?;
+                let sums = self.integer_sums(x, grids)?;
                 // A multiplier just over a power of two takes halves away from zero.
                 let scale = Scale { multiplier: (1 << 30) + 1, ..Grid::unscaling(grids) };
                 self.emit.rescale(sums, Rescaling::by(scale, Rounding::Single), DType::I8)
             }
+            DType::I16 => self.resize_shorts([axes[0].ten_bit_grid()?, axes[1].ten_bit_grid()?]),
             _ => self.unsupported(),
         }
     }
@@ -59,7 +60,7 @@ impl Mapping<'_> {
         };
         match (grid(0), grid(1), self.dtype()) {
             (Some(y), Some(x), DType::I8 | DType::I16 | DType::F32) => {
-                self.resize_operator(ResizeMode::Nearest, [y, x])
+                self.resize_operator(self.inputs[0], ResizeMode::Nearest, [y, x])
             }
             _ => (0..2).try_fold(x, |x, axis| self.emit.pick(x, axis + 1, &sources[axis])),
         }
@@ -70,7 +71,7 @@ impl Mapping<'_> {
         let grids = axes.map(Axis::exact_grid);
         let is_short = |grid: &Grid| (grid.unit as u64).is_power_of_two() && grid.extent * grid.unit < 1 << 23;
         if grids.iter().all(is_short) && grids[0].unit * grids[1].unit <= 1 << 15 {
-            let sums = self.integer_sums(grids)?;
+            let sums = self.integer_sums(self.inputs[0], grids)?;
             return self.emit.rescale(sums, Rescaling::by(Grid::unscaling(grids), Rounding::Single), DType::I8);
         }
         let floats = self.emit.cast(self.inputs[0], DType::F32)?;
@@ -82,18 +83,30 @@ impl Mapping<'_> {
         self.emit.cast(working, DType::I8)
     }
 
-    /// The blends in int32, scaled up by both grids' units.
-    fn integer_sums(&mut self, grids: [Grid; 2]) -> Lowered {
+    /// The sums of int16s need over 32 bits, which no operator rounds away from zero, so each byte is resized apart.
+    fn resize_shorts(&mut self, grids: [Grid; 2]) -> Lowered {
+        let ([high, low], factor) =
+            (self.emit.split_bytes(self.inputs[0])?, ((1 << 20) / (grids[0].unit * grids[1].unit)) as i32);
+        let (high, low, e) = (self.integer_sums(high, grids)?, self.integer_sums(low, grids)?, &mut *self.emit);
+        let (high, low) = (e.mul(high, factor)?, e.mul(low, factor).and_then(|low| e.add(low, 128 << 20))?);
+        let join = |e: &mut Emitter, low| e.shift_right(low, 8).and_then(|carry| e.add(high, carry));
+        let sign = join(e, low).and_then(|sums| e.shift_right(sums, 31))?;
+        let nudged = e.add(low, sign).and_then(|low| join(e, low))?;
+        e.shift_right_rounding(nudged, 12).and_then(|codes| e.cast(codes, DType::I16))
+    }
+
+    /// The blends of int8s in int32, scaled up by both grids' units.
+    fn integer_sums(&mut self, x: ValueId, grids: [Grid; 2]) -> Lowered {
         if grids.iter().all(Grid::fits_resize) {
-            return self.resize_operator(ResizeMode::Bilinear, grids);
+            return self.resize_operator(x, ResizeMode::Bilinear, grids);
         }
-        let wide = self.emit.cast(self.inputs[0], DType::I32)?;
+        let wide = self.emit.cast(x, DType::I32)?;
         self.weigh_neighbours(wide, grids.map(Grid::samples))
     }
 
-    fn resize_operator(&mut self, mode: ResizeMode, [y, x]: [Grid; 2]) -> Lowered {
+    fn resize_operator(&mut self, image: ValueId, mode: ResizeMode, [y, x]: [Grid; 2]) -> Lowered {
         let operands = [
-            self.inputs[0],
+            image,
             self.emit.extents([y.unit, y.step, x.unit, x.step]),
             self.emit.extents([y.first, x.first]),
             self.emit.extents([y.border(), x.border()]),

@@ -151,9 +151,14 @@ fn rescale(site: &mut Site, attributes: Rescale) -> Option<NodeId> {
     // A 16-bit multiplier has other preconditions, which ours imply; the reference settles any value in between.
     let draft = &mut *site.draft;
     let value = if attributes.input_unsigned { zero_extend(draft, x) } else { x };
-    let centred = draft.offset(value, -input_zp);
-    let scaled = draft.rescale(centred, &scales, attributes.rounding_mode.arithmetic());
-    let shifted = draft.offset(scaled, output_zp);
+    let shifted = if draft.dtype(x) == DType::I48 {
+        let scaled = scales.iter().all(|scale| scale.is_valid()).then(|| draft.scale_wide(x, &scales))?;
+        draft.with_ints(LaneOp::Add, scaled, &[output_zp])
+    } else {
+        let centred = draft.offset(value, -input_zp);
+        let scaled = draft.rescale(centred, &scales, attributes.rounding_mode.arithmetic());
+        draft.offset(scaled, output_zp)
+    };
     if !attributes.output_unsigned {
         return Some(draft.saturate(shifted, out));
     }

@@ -75,13 +75,17 @@ impl Site<'_> {
         let fills_a_lane = |dtype| matches!(dtype, DType::Bool | DType::I8 | DType::I16 | DType::I32 | DType::F32);
         let (x, result) = (*self.inputs.first()?, self.result);
         let (dtype, shape) = (self.draft.dtype(x), self.draft.shape(x));
-        if !fills_a_lane(dtype) || !fills_a_lane(result.dtype) {
+        if ![dtype, result.dtype].into_iter().all(|dtype| fills_a_lane(dtype) || dtype == DType::I48) {
             return None;
         }
         match op {
             Op::Conv2d(attributes) => self.draft.checked_convolution(x, self.convolution(attributes, Mixing::Dense)?),
             Op::DepthwiseConv2d(attributes) => {
                 self.draft.checked_convolution(x, self.convolution(attributes, Mixing::Depthwise)?)
+            }
+            Op::Conv3d(attributes) => {
+                let planar = self.convolution(attributes, Mixing::Dense)?;
+                self.draft.convolution_3d(x, attributes.window(0, planar.weights.shape()[1]), planar)
             }
             Op::TransposeConv2d(attributes) => {
                 let (origins, size) =
@@ -92,8 +96,7 @@ impl Site<'_> {
                 let ([batches, rows, depth], columns) = (shape.dims(), result.shape[2]);
                 let zero_points = [self.scalar(2)?, self.scalar(3)?];
                 let matmul = MatMul { dtype, batches, rows, depth, columns, zero_points, epilogue: Epilogue::None };
-                (dtype == DType::F32 || matmul.sum_bound() <= i32::MAX.into())
-                    .then(|| self.draft.matmul(x, self.inputs[1], matmul))
+                self.draft.checked_matmul(x, self.inputs[1], matmul)
             }
             Op::MaxPool2d { pool, nan_mode } => Some(self.draft.pool(x, Fold::Max(nan(*nan_mode)), pool.windows())),
             Op::AvgPool2d { pool, .. } => {
@@ -118,6 +121,7 @@ impl Site<'_> {
                 };
                 Some(self.draft.reduce(x, fold, *axis as usize))
             }
+            Op::Resize(ResizeMode::Bilinear) if dtype == DType::I16 => None,
             Op::Resize(ResizeMode::Bilinear) => {
                 let blends = self.samples()?.map(|samples| {
                     let weights = |sample: &Sample| sample.weights(dtype.is_float()).map(|weight| weight as f32);
@@ -130,12 +134,14 @@ impl Site<'_> {
     }
 
     fn convolution(&self, attributes: &tosa_ir::Convolution, mixing: Mixing) -> Option<Convolution> {
-        let (weights, bias, channels) = (self.constant(1)?, self.constant(2)?, self.result.shape[3]);
+        let (weights, bias, channels) = (self.constant(1)?, self.constant(2)?, *self.result.shape.last()?);
+        // Of three spatial axes, these are the last two.
+        let (input, first) = (self.draft.shape(self.inputs[0]), attributes.stride.len() - 2);
         let kernel = &weights.shape()[usize::from(mixing == Mixing::Dense)..];
         Some(Convolution {
             mixing,
-            input: self.draft.shape(self.inputs[0]).dims(),
-            windows: [0, 1].map(|axis| attributes.window(axis, kernel[axis])),
+            input: *input.last_chunk()?,
+            windows: [first, first + 1].map(|axis| attributes.window(axis, kernel[axis])),
             weights: if weights.dtype() == DType::I4 { weights.cast(DType::I8) } else { weights.clone() },
             bias: Tensor::assemble([channels].into(), &[&bias], |index| (0, bias.shape().broadcast_offset(index))),
             input_zero_point: self.scalar(3)?,

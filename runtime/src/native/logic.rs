@@ -14,7 +14,7 @@ impl Workload<'_> {
             [self.inputs[0], self.inputs[1]],
             match self.dtype() {
                 F32 => [LaneOp::FloatEqual, LaneOp::FloatGreater, LaneOp::FloatGreaterEqual],
-                dtype @ (Bool | I8 | I16 | I32) if dtype == I8 || !is_quantized => {
+                dtype @ (Bool | I8 | I16 | I32) if dtype != I32 || !is_quantized => {
                     [LaneOp::Equal, LaneOp::Greater, LaneOp::GreaterEqual]
                 }
                 _ => return self.unsupported(),
@@ -56,6 +56,10 @@ impl Workload<'_> {
 
     /// As in C, on stored values. Floats that do not fit saturate.
     pub fn cast(&mut self) -> Built {
+        let to = self.layer.output().dtype;
+        if matches!((self.dtype(), to), (DType::F16, F32) | (F32, DType::F16)) {
+            return Ok(self.function(&[self.inputs[0]], move |inputs| Some(vec![inputs[0].cast(to)]))[0]);
+        }
         let (input, output, d) = (self.layer.input(0), self.layer.output(), &mut *self.draft);
         let (x, to): (_, DType) = (self.inputs[0], output.working_dtype());
         if ![input, output].iter().all(|info| matches!(info.dtype, Bool | I8 | U8 | I16 | I32 | I64 | F32)) {

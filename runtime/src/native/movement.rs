@@ -1,7 +1,7 @@
 //! Layers that move elements.
 
 use kernels::{LaneOp, View};
-use layer_graph::{LayerKind, Pad, PadMode, Quantization, Reason, Region, refuse};
+use layer_graph::{LayerKind, Pad, PadMode, Reason, Region, ScatterOperation, refuse};
 use tensor::{DType, Tensor, TensorType};
 
 use super::{Built, Workload};
@@ -12,14 +12,14 @@ impl Workload<'_> {
         let (layer, draft, x) = (self.layer, &mut *self.draft, self.inputs[0]);
         let (input, output) = (&layer.input(0).shape, &layer.output().shape);
         Ok(match layer.kind {
-            LayerKind::Reshape { .. } | LayerKind::Debug | LayerKind::MemCopy | LayerKind::MemImport => x,
+            LayerKind::Reshape { .. } => x,
             LayerKind::Concat { axis } => self.concat(*axis)?,
             LayerKind::Stack { axis } => {
                 let parts: Vec<_> =
                     self.inputs.iter().map(|&part| draft.reshape(part, output.with(*axis, 1))).collect();
                 draft.concat(&parts, *axis)
             }
-            LayerKind::Pad(Pad { sides, mode: PadMode::Constant(value) }) => self.pad(sides, *value)?,
+            LayerKind::Pad(Pad { sides, mode: PadMode::Constant(value) }) => self.pad(sides, value.0)?,
             LayerKind::Pad(Pad { sides, mode }) => (0..input.rank()).fold(x, |x, axis| {
                 // Positions are counted in halves, so that a symmetric mirror can lie between two elements.
                 let (last, gap) = (2 * input[axis] as i64 - 2, i64::from(*mode == PadMode::Symmetric));
@@ -45,12 +45,7 @@ impl Workload<'_> {
             }
             LayerKind::GatherNd => self.gather_nd(),
             LayerKind::SpaceToBatchNd(blocks) => {
-                let zero = if let Quantization::PerTensor(affine) = layer.output().quantization {
-                    affine.zero_point
-                } else {
-                    0
-                };
-                let padded = self.pad(&blocks.all_sides(input.rank()), zero.into())?;
+                let padded = self.pad(&blocks.all_sides(input.rank()), layer.output().zero().into())?;
                 self.shuffle(padded)?
             }
             LayerKind::BatchToSpaceNd(blocks) => {
@@ -93,19 +88,64 @@ impl Workload<'_> {
         draft.gather(rows, 0, positions, picks)
     }
 
+    pub fn scatter(&mut self, operation: ScatterOperation) -> Built {
+        use ScatterOperation::*;
+        let (info, depth) =
+            (self.layer.input(0).clone(), *self.layer.input(1).shape.last().expect("indices have an axis"));
+        if !matches!(
+            (self.dtype(), operation),
+            (DType::I8 | DType::I16 | DType::I32 | DType::F32, _) | (DType::Bool, Update | Max | Min)
+        ) {
+            return self.unsupported();
+        }
+        // f64 holds every integer, but not every product of two.
+        let is_float = info.dtype.is_float();
+        let combine = move |old: f64, update: f64| match operation {
+            Update => update,
+            Add => old + update,
+            Sub => old - update,
+            Mul if is_float => old * update,
+            Mul => (old as i64 as i32).wrapping_mul(update as i32).into(),
+            Max if update > old || update.is_nan() => update,
+            Min if update < old || update.is_nan() => update,
+            Max | Min => old,
+        };
+        let scatter = move |inputs: &[Tensor]| {
+            let ([mut values, updates], width) =
+                ([0, 2].map(|input| info.restore(&inputs[input]).floats()), info.shape[depth..].iter().product());
+            for (index, update) in inputs[1].ints().chunks(depth).zip(updates.chunks(width)) {
+                let row = index
+                    .iter()
+                    .zip(info.shape.iter())
+                    .try_fold(0, |row, (&at, &extent)| ((at as usize) < extent).then(|| row * extent + at as usize))?;
+                values[row * width..]
+                    .iter_mut()
+                    .zip(update)
+                    .for_each(|(value, &update)| *value = combine(*value, update));
+            }
+            let result = if is_float {
+                Tensor::from_floats(info.ty(), values)
+            } else {
+                Tensor::from_ints(info.ty(), values.into_iter().map(|value| value as i64))
+            };
+            Some(vec![info.to_working_form(&result).ok()?])
+        };
+        Ok(self.function(&self.inputs.clone(), scatter)[0])
+    }
+
     fn concat(&mut self, axis: usize) -> Built {
         let parts = (0..self.inputs.len()).map(|input| self.in_output_scale(input)).collect::<Result<Vec<_>, _>>()?;
         Ok(self.draft.concat(&parts, axis))
     }
 
-    /// LiteRT converts each stored code in f32.
+    /// LiteRT converts each stored byte in f32.
     fn in_output_scale(&mut self, index: usize) -> Built {
         let (input, output) = (self.layer.input(index), self.layer.output());
         if input.quantization == output.quantization || !input.is_quantized() || !output.is_quantized() {
             return Ok(self.inputs[index]);
         }
         if self.dtype() != DType::I8 {
-            return self.unsupported();
+            return self.centred(index).and_then(|(steps, scale)| self.requantize(steps, scale));
         }
         let (from, to, offset) = (input.working_affine()?, output.working_affine()?, input.working_offset());
         let factor = from.scale * (1.0 / to.scale);

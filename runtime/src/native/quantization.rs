@@ -1,8 +1,9 @@
 //! Layers that round: Floor, Quantize and Dequantize.
 
 use kernels::LaneOp;
-use tensor::DType;
+use layer_graph::Quantization;
 use tensor::fixed_point::Rounding;
+use tensor::{DType, Tensor};
 
 use super::{Built, Workload, multiplier};
 use crate::plan::NodeId;
@@ -11,12 +12,7 @@ impl Workload<'_> {
     pub fn floor(&mut self) -> Built {
         match self.dtype() {
             DType::F32 => Ok(self.draft.floats(LaneOp::Floor, &self.inputs)),
-            DType::I8 => {
-                let real = self.real(0)?;
-                let floor = self.draft.floats(LaneOp::Floor, &[real]);
-                self.quantize_floats(floor)
-            }
-            _ => self.unsupported(),
+            _ => self.table(),
         }
     }
 
@@ -32,17 +28,41 @@ impl Workload<'_> {
     }
 
     pub fn dequantize(&mut self) -> Built {
-        if !matches!(self.dtype(), DType::I8 | DType::I16) {
-            return self.unsupported();
+        match self.dtype() {
+            DType::F16 => self.cast(),
+            DType::F32 => self.unsupported(),
+            _ => self.real(0),
         }
-        self.real(0)
     }
 
-    /// The real values of a quantized input.
+    /// The values of an input in f32.
     pub fn real(&mut self, input: usize) -> Built {
-        let (node, scale) = self.centred(input)?;
-        let steps = self.draft.floats(LaneOp::ToFloat, &[node]);
-        Ok(self.draft.with_floats(LaneOp::FloatMul, steps, &[scale as f32]))
+        let (d, x, info) = (&mut *self.draft, self.inputs[input], self.layer.input(input));
+        match d.dtype(x) {
+            DType::F32 => return Ok(x),
+            DType::I8 | DType::I16 => {}
+            _ => {
+                return self
+                    .layer
+                    .parameter(input)
+                    .map(|constant| d.constant(constant.real()))
+                    .map_err(|_| self.layer.unsupported_types());
+            }
+        }
+        let axis = if let Quantization::PerAxis { axis, .. } = info.quantization {
+            axis
+        } else {
+            info.shape.rank().saturating_sub(1)
+        };
+        let channels = info.working_affines(axis)?;
+        let along: Vec<usize> =
+            (axis..info.shape.rank()).map(|own| if own == axis { channels.len() } else { 1 }).collect();
+        let zero_points = d
+            .constant(Tensor::new(along.clone(), &channels.iter().map(|affine| affine.zero_point).collect::<Vec<_>>()));
+        let scales = d.constant(Tensor::new(along, &channels.iter().map(|affine| affine.scale).collect::<Vec<_>>()));
+        let centred = d.ints(LaneOp::WrappingSub, &[x, zero_points]);
+        let steps = d.floats(LaneOp::ToFloat, &[centred]);
+        Ok(d.floats(LaneOp::FloatMul, &[steps, scales]))
     }
 
     /// The output's codes for real values.
@@ -57,7 +77,12 @@ impl Workload<'_> {
 
     /// The output's codes for integers that count `unit`s.
     pub fn requantize(&mut self, node: NodeId, unit: f64) -> Built {
-        let scaled = self.draft.rescale(node, &[multiplier(unit / self.output_scale()?)?], Rounding::Double);
+        let (mut node, mut factor) = (node, unit / self.output_scale()?);
+        if factor >= 65536.0 && self.layer.output().dtype != DType::I32 {
+            // Every step saturates.
+            (node, factor) = (self.draft.clamp(node, [-1.0, 1.0], DType::I32), 65536.0);
+        }
+        let scaled = self.draft.rescale(node, &[multiplier(factor)?], Rounding::Double);
         self.encode(scaled)
     }
 }

@@ -1,8 +1,8 @@
-//! ArgMinMax, reductions and Softmax.
+//! ArgMinMax, reductions and running sums.
 
-use kernels::{ArgExtreme, Fold, LaneOp, Nan};
-use layer_graph::{Axes, Extremum, Reason, ReduceOperation, Softmax};
-use tensor::fixed_point::{self, Rounding};
+use kernels::{ArgExtreme, Fold, LaneOp, Nan, View, WideFactor};
+use layer_graph::{Axes, CumSum, Extremum, ReduceOperation, ensure};
+use tensor::fixed_point::Rounding;
 use tensor::{DType, TensorType};
 
 use super::{Built, Workload, multiplier};
@@ -15,11 +15,18 @@ impl Workload<'_> {
             return self.unsupported();
         }
         let kernel = ArgExtreme { least: function == Extremum::Min, nan: Nan::Loses, dtype, shape: shape.around(axis) };
-        Ok(self.draft.kernel(
+        let indices = self.draft.kernel(
             kernel.compile(self.draft.isa),
             &self.inputs,
-            TensorType::new(DType::I32, shape.without(axis)),
-        ))
+            TensorType::new(DType::I32, shape.with(axis, 1)),
+        );
+        if dtype != DType::F32 {
+            return Ok(indices);
+        }
+        // Nothing beats a NaN that comes first.
+        let first = self.draft.slice(self.inputs[0], &vec![0; shape.rank()], &shape.with(axis, 1));
+        let is_number = self.draft.ints(LaneOp::FloatEqual, &[first; 2]);
+        Ok(self.draft.ints(LaneOp::WrappingMul, &[indices, is_number]))
     }
 
     pub fn mean(&mut self, axes: &Axes) -> Built {
@@ -29,7 +36,11 @@ impl Workload<'_> {
                 let sum = self.fold_axes(self.inputs[0], Fold::Sum, axes);
                 Ok(self.draft.with_floats(LaneOp::FloatDiv, sum, &[count as f32]))
             }
-            DType::I8 => {
+            DType::I32 if !self.layer.input(0).is_quantized() => {
+                let sum = self.fold_axes(self.inputs[0], Fold::Sum, axes);
+                Ok(self.draft.with_ints(LaneOp::Div, sum, &[count as i32]))
+            }
+            DType::I8 | DType::I16 => {
                 let (centred, scale) = self.centred(0)?;
                 let sum = self.fold_axes(centred, Fold::Sum, axes);
                 let scale = multiplier(scale / self.output_scale()?)?.divided_by(count);
@@ -44,13 +55,14 @@ impl Workload<'_> {
         use DType::{Bool, F32, I8, I16, I32};
         let fold = match (operation, self.dtype()) {
             (ReduceOperation::Mean, _) => return self.mean(axes),
-            (ReduceOperation::Sum, I8) => {
+            (ReduceOperation::Prod, I8 | I16) => return self.quantized_product(axes),
+            (ReduceOperation::Sum, I8 | I16) => {
                 let (centred, scale) = self.centred(0)?;
                 let sum = self.fold_axes(centred, Fold::Sum, axes);
                 return self.requantize(sum, scale);
             }
             (ReduceOperation::Sum, I32 | F32) if !self.layer.input(0).is_quantized() => Fold::Sum,
-            (ReduceOperation::Prod, F32) => Fold::Product,
+            (ReduceOperation::Prod, I32 | F32) if !self.layer.input(0).is_quantized() => Fold::Product,
             (ReduceOperation::Max, Bool | I8 | I16 | I32 | F32) => Fold::Max(Nan::Wins),
             (ReduceOperation::Min, Bool | I8 | I16 | I32 | F32) => Fold::Min(Nan::Wins),
             _ => return self.unsupported(),
@@ -62,50 +74,59 @@ impl Workload<'_> {
         axes.axes.iter().fold(node, |node, &axis| self.draft.reduce(node, fold, axis))
     }
 
-    pub fn softmax(&mut self, softmax: &Softmax) -> Built {
-        match (self.dtype(), self.layer.output().working_dtype()) {
-            (DType::F32, DType::F32) => {
-                let (draft, x) = (&mut *self.draft, self.inputs[0]);
-                let largest = draft.reduce(x, Fold::Max(Nan::Wins), softmax.axis);
-                let distances = draft.floats(LaneOp::FloatSub, &[x, largest]);
-                let exponents = draft.with_floats(LaneOp::FloatMul, distances, &[softmax.beta]);
-                let powers = draft.floats(LaneOp::Exp, &[exponents]);
-                let sum = draft.reduce(powers, Fold::Sum, softmax.axis);
-                Ok(draft.floats(LaneOp::FloatDiv, &[powers, sum]))
+    /// LiteRT rescales after each factor, by the same share of the whole scale.
+    fn quantized_product(&mut self, axes: &Axes) -> Built {
+        let ((centred, scale), shape) = (self.centred(0)?, &self.layer.input(0).shape);
+        let (count, (reduced, kept)): (_, (Vec<usize>, Vec<usize>)) =
+            (axes.count(shape), (0..shape.rank()).partition(|axis| axes.axes.contains(axis)));
+        let share = multiplier(scale / libm::pow(self.output_scale()?, 1.0 / count as f64))?.shortened();
+        ensure!(share.is_valid(), "its scales are too far apart");
+        let rows = self.draft.rearrange(
+            centred,
+            View::transposed(shape, &[kept, reduced].concat()),
+            [shape.count() / count, count],
+        );
+        let products = self.draft.map_rows(rows, 1, move |factors: &[i32], product| {
+            let step =
+                |product: i32, &factor: &i32| i32::try_from(share.times(i64::from(product) * i64::from(factor))).ok();
+            product[0] = factors[1..].iter().chain([&1]).try_fold(factors[0], step)?.clamp(-1 << 16, 1 << 16);
+            Some(())
+        });
+        self.encode(products)
+    }
+
+    pub fn cumulative_sum(&mut self, sums: CumSum) -> Built {
+        let ([outer, length, inner], dtype) = (self.layer.input(0).shape.around(sums.axis), self.dtype());
+        let blocks = self.draft.reshape(self.inputs[0], [outer, length * inner]);
+        match dtype {
+            DType::F32 => Ok(self.draft.map_rows(blocks, length * inner, move |terms, results| {
+                accumulate(sums, inner, terms, results, |a: f32, b| Some(a + b))
+            })),
+            DType::I32 if !self.layer.input(0).is_quantized() => {
+                Ok(self.draft.map_rows(blocks, length * inner, move |terms, results| {
+                    accumulate(sums, inner, terms, results, i32::checked_add)
+                }))
             }
-            (DType::I8, DType::I8) => self.fixed_point_softmax(softmax),
             _ => self.unsupported(),
         }
     }
+}
 
-    /// Probabilities in 256ths, whatever the output's quantization says.
-    fn fixed_point_softmax(&mut self, &Softmax { beta, axis }: &Softmax) -> Built {
-        let step = f64::from(beta) * f64::from(self.layer.input(0).working_affine()?.scale);
-        let table = fixed_point::decaying_exponentials(step);
-        let table = table.ok_or_else(|| Reason(format!("beta times the input's scale is {step:e}, under 2^-26")))?;
-        let (draft, x) = (&mut *self.draft, self.inputs[0]);
-
-        let largest = draft.reduce(x, Fold::Max(Nan::Wins), axis);
-        let distances = draft.ints(LaneOp::WrappingSub, &[largest, x]);
-        let lowest = draft.int(-128);
-        let keys = draft.map(LaneOp::WrappingAdd, &[distances, lowest], DType::I8);
-        let power = |key: i32| table[(key + 128) as usize];
-        // Twelve integer bits make room for the sum.
-        let terms = draft.tabulate(keys, DType::I32, |key| fixed_point::shift_right(power(key), 12));
-        let sum = draft.reduce(terms, Fold::Sum, axis);
-
-        let (leading_zeros, any_shift) = (draft.ints(LaneOp::LeadingZeros, &[sum]), draft.int(31));
-        let normalized = draft.ints(LaneOp::ShiftLeft, &[sum, leading_zeros, any_shift]);
-        let fraction = draft.with_ints(LaneOp::And, normalized, &[i32::MAX]);
-        let reciprocal = draft.ints(LaneOp::OneOverOnePlus, &[fraction]);
-
-        let powers = draft.tabulate(keys, DType::I32, power);
-        let ratio = draft.ints(LaneOp::MulShift, &[powers, reciprocal, any_shift]);
-        // The whole shift is 35 less the leading zeros, which can be too much for one step.
-        let first_shift = draft.ints(LaneOp::WrappingSub, &[any_shift, leading_zeros]);
-        let sixteenths = draft.ints(LaneOp::ShiftRight, &[ratio, first_shift, any_shift]);
-        let steps = draft.with_ints(LaneOp::RoundingShiftRight, sixteenths, &[4, 31]);
-        let codes = draft.offset(steps, -128);
-        Ok(draft.saturate(codes, DType::I8))
+/// The running sums of elements that are `inner` apart.
+fn accumulate<T: Copy + Default>(
+    sums: CumSum,
+    inner: usize,
+    terms: &[T],
+    results: &mut [T],
+    add: impl Fn(T, T) -> Option<T>,
+) -> Option<()> {
+    for step in 0..terms.len() {
+        let at = if sums.reverse { terms.len() - 1 - step } else { step };
+        results[at] = match (step >= inner).then(|| if sums.reverse { at + inner } else { at - inner }) {
+            Some(before) => add(results[before], terms[if sums.exclusive { before } else { at }])?,
+            None if sums.exclusive => T::default(),
+            None => terms[at],
+        };
     }
+    Some(())
 }

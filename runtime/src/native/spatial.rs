@@ -1,29 +1,44 @@
 //! Pooling and Resize. Both work on codes, and ignore any change of quantization, as LiteRT does.
 
 use kernels::{Blend, Fold, LaneOp, Nan};
-use layer_graph::{Pooling2d, PoolingAlgorithm, Reason, Resize, ResizeMethod, ensure};
-use tensor::DType;
+use layer_graph::{PoolingAlgorithm, Reason, Resize, ResizeMethod, ensure};
+use tensor::{DType, Tensor, Window};
 
 use super::{Built, Workload};
+use crate::plan::{Draft, NodeId};
 
 impl Workload<'_> {
-    pub fn pooling(&mut self, pooling: &Pooling2d) -> Built {
-        let input = self.layer.input(0);
-        let fold = match (pooling.algorithm, self.dtype()) {
-            (PoolingAlgorithm::Max, DType::I8 | DType::I16 | DType::F32) => Fold::Max(Nan::Wins),
-            (PoolingAlgorithm::Average, dtype @ (DType::I8 | DType::I16 | DType::F32)) => {
-                let count = pooling.windows[0].size.min(input.shape[1]) * pooling.windows[1].size.min(input.shape[2]);
-                ensure!(
-                    dtype == DType::F32 || count << dtype.bits() < 1 << 31,
-                    "the sum of {count} elements can overflow"
-                );
-                // Halves round away from the stored zero.
-                let zero = input.working_offset();
-                Fold::Mean { input_zero_point: zero, output_zero_point: zero }
+    pub fn pooling(&mut self, algorithm: PoolingAlgorithm, windows: &[Window]) -> Built {
+        let (input, dtype, x, d) = (self.layer.input(0), self.dtype(), self.inputs[0], &mut *self.draft);
+        let count: usize =
+            windows.iter().zip(&input.shape[1..]).map(|(window, &extent)| window.size.min(extent)).product();
+        // Halves round away from the stored zero.
+        let zero = input.working_offset();
+        let mean = Fold::Mean { input_zero_point: zero, output_zero_point: zero };
+        match (algorithm, dtype) {
+            (PoolingAlgorithm::Max, DType::I8 | DType::I16 | DType::F32) => {
+                Ok(pool(d, x, Fold::Max(Nan::Wins), windows))
             }
-            _ => return self.unsupported(),
-        };
-        Ok(self.draft.pool(self.inputs[0], fold, pooling.windows))
+            (PoolingAlgorithm::L2, DType::F32) => {
+                let squares = d.floats(LaneOp::FloatMul, &[x, x]);
+                let means = pool(d, squares, mean, windows);
+                Ok(d.floats(LaneOp::Sqrt, &[means]))
+            }
+            (PoolingAlgorithm::Average, DType::F32) => Ok(pool(d, x, mean, windows)),
+            (PoolingAlgorithm::Average, DType::I8 | DType::I16) => {
+                ensure!(count << dtype.bits() < 1 << 31, "the sum of {count} elements can overflow");
+                if windows.len() == 2 {
+                    return Ok(pool(d, x, mean, windows));
+                }
+                let volume = input.shape.with(0, 1).with(4, 1);
+                let terms = [d.offset(x, -zero), d.constant(Tensor::new(&volume, &vec![1; volume.count()]))];
+                let [sums, counts] = terms.map(|terms| pool(d, terms, Fold::Sum, windows));
+                Ok(d.scalar(&[sums, counts], dtype, move |sum, count, _| {
+                    Some((f64::from(sum) / f64::from(count)).round() as i32 + zero)
+                }))
+            }
+            _ => self.unsupported(),
+        }
     }
 
     pub fn resize(&mut self, resize: &Resize) -> Built {
@@ -52,9 +67,30 @@ impl Workload<'_> {
                 let codes = self.draft.with_ints(LaneOp::RoundingShiftRight, nudged, &[20, 31]);
                 Ok(self.draft.saturate(codes, DType::I8))
             }
+            DType::I16 => {
+                let blends = [axes[0].fixed_point_blends()?, axes[1].fixed_point_blends()?];
+                let sums = self.draft.split_bytes(x).map(|bytes| self.draft.blend(bytes, blends.clone()));
+                Ok(self.draft.scalar(&sums, DType::I16, |high, low, _| {
+                    let sum = 256 * i64::from(high) + i64::from(low) + (128 << 20);
+                    Some(((sum + sum.signum() * (1 << 19)) / (1 << 20)) as i32)
+                }))
+            }
             _ => self.unsupported(),
         }
     }
+}
+
+/// A volume is pooled across its frames first.
+fn pool(d: &mut Draft, x: NodeId, fold: Fold, windows: &[Window]) -> NodeId {
+    let [frames, rows, columns] = *windows else { return d.pool(x, fold, [windows[0], windows[1]]) };
+    let [batch, depth, height, width, channels] = d.shape(x).dims();
+    let stacks = d.reshape(x, [batch, depth, 1, height * width * channels]);
+    let images = d.pool(stacks, fold, [frames, Window::POINT]);
+    let images = d.reshape(images, [batch * frames.output_extent(depth), height, width, channels]);
+    let (pooled, extents) =
+        (d.pool(images, fold, [rows, columns]), [(frames, depth), (rows, height), (columns, width)]);
+    let [depth, height, width] = extents.map(|(window, extent)| window.output_extent(extent));
+    d.reshape(pooled, [batch, depth, height, width, channels])
 }
 
 /// One axis of a resize.

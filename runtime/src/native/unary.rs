@@ -4,7 +4,7 @@ use std::f32::consts::{FRAC_2_PI, SQRT_2};
 
 use kernels::LaneOp::{self, FloatAdd, FloatDiv, FloatMul};
 use kernels::Nan;
-use layer_graph::{Activation, Affine, Reason, UnaryOperation};
+use layer_graph::{Activation, Codes, UnaryOperation};
 use tensor::DType;
 
 use super::{Built, Workload};
@@ -12,44 +12,15 @@ use crate::plan::{Draft, NodeId};
 
 impl Workload<'_> {
     pub fn activation(&mut self, activation: Activation) -> Built {
-        if self.dtype() != DType::F32 {
-            return self.table(|input, output| activation.table(input, output));
+        let x = self.inputs[0];
+        match (self.dtype(), activation) {
+            (DType::F32, _) => Ok(float_activation(self.draft, x, activation)),
+            (_, Activation::Abs) => self.unary(UnaryOperation::Abs),
+            (DType::I32, Activation::Clamp(bounds)) if !self.layer.input(0).is_quantized() => {
+                Ok(self.draft.clamp(x, [bounds.min.into(), bounds.max.into()], DType::I32))
+            }
+            _ => self.table(),
         }
-        let (d, x) = (&mut *self.draft, self.inputs[0]);
-        Ok(match activation {
-            Activation::Abs => self.unary(UnaryOperation::Abs)?,
-            Activation::Sqrt => self.unary(UnaryOperation::Sqrt)?,
-            Activation::Clamp(bounds) => d.with_floats(LaneOp::FloatClamp, x, &[bounds.min, bounds.max]),
-            Activation::Sigmoid => d.sigmoid(x),
-            Activation::Square => d.floats(FloatMul, &[x, x]),
-            Activation::Linear { a, b } => chain(d, x, &[(FloatMul, &[a]), (FloatAdd, &[b])]),
-            Activation::Tanh { a, b } => chain(d, x, &[(FloatMul, &[b]), (LaneOp::Tanh, &[]), (FloatMul, &[a])]),
-            Activation::LeakyRelu { alpha } => with_negative_side(d, x, &[(FloatMul, &[alpha])]),
-            Activation::Elu { alpha } => with_negative_side(d, x, &[(LaneOp::ExpMinusOne, &[]), (FloatMul, &[alpha])]),
-            Activation::HardSwish => {
-                gated(d, x, x, &[(FloatAdd, &[3.0]), (LaneOp::FloatClamp, &[0.0, 6.0]), (FloatDiv, &[6.0])])
-            }
-            Activation::Gelu { approximate: false } => {
-                gated(d, x, x, &[(FloatDiv, &[SQRT_2]), (LaneOp::Erf, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])])
-            }
-            Activation::Gelu { approximate: true } => {
-                let square = d.floats(FloatMul, &[x, x]);
-                let cubic = gated(d, x, square, &[(FloatMul, &[Activation::GELU_CUBIC]), (FloatAdd, &[1.0])]);
-                gated(
-                    d,
-                    x,
-                    cubic,
-                    &[(FloatMul, &[FRAC_2_PI.sqrt()]), (LaneOp::Tanh, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])],
-                )
-            }
-            Activation::SoftRelu => {
-                // Setting the sign bit gives -|x|, whose exponential cannot overflow.
-                let excess =
-                    chain(d, x, &[(LaneOp::Or, &[-0.0]), (LaneOp::Exp, &[]), (FloatAdd, &[1.0]), (LaneOp::Log, &[])]);
-                let positive = d.with_floats(LaneOp::FloatMax(Nan::Wins), x, &[0.0]);
-                d.floats(FloatAdd, &[positive, excess])
-            }
-        })
     }
 
     pub fn unary(&mut self, operation: UnaryOperation) -> Built {
@@ -58,7 +29,11 @@ impl Workload<'_> {
         let d = &mut *self.draft;
         let zero = d.int(0);
         Ok(match (dtype, operation) {
-            _ if is_quantized => self.table(|input, output| operation.table(input, output))?,
+            _ if is_quantized => self.table()?,
+            (DType::I16, Neg) => {
+                let negated = d.ints(LaneOp::WrappingSub, &[zero, x]);
+                d.wrap(negated, dtype)
+            }
             (DType::Bool, LogicalNot) => d.map(LaneOp::Equal, &[x, zero], dtype),
             (DType::F32 | DType::I32, Abs) => d.magnitude(x),
             (DType::I32, Neg) => d.ints(LaneOp::Sub, &[zero, x]),
@@ -84,12 +59,63 @@ impl Workload<'_> {
         })
     }
 
-    fn table(&mut self, entries: impl FnOnce(Affine, Affine) -> Result<[i8; 256], Reason>) -> Built {
-        if self.dtype() != DType::I8 {
-            return self.unsupported();
+    pub fn table(&mut self) -> Built {
+        let (entries, x) = (Codes::of(self.layer)?.table()?, self.inputs[0]);
+        Ok(if self.dtype() == DType::I8 {
+            self.draft.tabulate(x, DType::I8, |code| entries[(code + 128) as usize].into())
+        } else {
+            look_up(self.draft, x, entries.into())
+        })
+    }
+}
+
+/// The entry for each int16 value, where the lowest comes first.
+pub fn look_up(draft: &mut Draft, x: NodeId, entries: std::sync::Arc<[i16]>) -> NodeId {
+    draft.scalar(&[x], DType::I16, move |code, _, _| {
+        entries.get(usize::from(code as u16 ^ 0x8000)).map(|&entry| entry.into())
+    })
+}
+
+pub fn float_activation(d: &mut Draft, x: NodeId, activation: Activation) -> NodeId {
+    match activation {
+        Activation::Abs => d.magnitude(x),
+        Activation::Sqrt => d.floats(LaneOp::Sqrt, &[x]),
+        Activation::Clamp(bounds) => d.with_floats(LaneOp::FloatClamp, x, &[bounds.min, bounds.max]),
+        Activation::Sigmoid => d.sigmoid(x),
+        Activation::Square => d.floats(FloatMul, &[x, x]),
+        Activation::Linear { a, b } => chain(d, x, &[(FloatMul, &[a]), (FloatAdd, &[b])]),
+        Activation::Tanh { a, b } => chain(d, x, &[(FloatMul, &[b]), (LaneOp::Tanh, &[]), (FloatMul, &[a])]),
+        Activation::LeakyRelu { alpha } => {
+            let (zero, negative_side) = (d.float(0.0), d.with_floats(FloatMul, x, &[alpha]));
+            let is_positive = d.map(LaneOp::FloatGreater, &[x, zero], DType::Bool);
+            d.floats(LaneOp::Select, &[is_positive, x, negative_side])
         }
-        let entries = entries(self.layer.input(0).working_affine()?, self.layer.output().working_affine()?)?;
-        Ok(self.draft.tabulate(self.inputs[0], DType::I8, |code| entries[(code + 128) as usize].into()))
+        Activation::Elu { alpha } => {
+            d.scalar_floats(&[x], move |x, _| if x < 0.0 { alpha * libm::expm1f(x) } else { x })
+        }
+        Activation::HardSwish => {
+            gated(d, x, x, &[(FloatAdd, &[3.0]), (LaneOp::FloatClamp, &[0.0, 6.0]), (FloatDiv, &[6.0])])
+        }
+        Activation::Gelu { approximate: false } => {
+            gated(d, x, x, &[(FloatDiv, &[SQRT_2]), (LaneOp::Erf, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])])
+        }
+        Activation::Gelu { approximate: true } => {
+            let square = d.floats(FloatMul, &[x, x]);
+            let cubic = gated(d, x, square, &[(FloatMul, &[Activation::GELU_CUBIC]), (FloatAdd, &[1.0])]);
+            gated(
+                d,
+                x,
+                cubic,
+                &[(FloatMul, &[FRAC_2_PI.sqrt()]), (LaneOp::Tanh, &[]), (FloatAdd, &[1.0]), (FloatMul, &[0.5])],
+            )
+        }
+        Activation::SoftRelu => {
+            // Setting the sign bit gives -|x|, whose exponential cannot overflow.
+            let excess =
+                chain(d, x, &[(LaneOp::Or, &[-0.0]), (LaneOp::Exp, &[]), (FloatAdd, &[1.0]), (LaneOp::Log, &[])]);
+            let positive = d.with_floats(LaneOp::FloatMax(Nan::Wins), x, &[0.0]);
+            d.floats(FloatAdd, &[positive, excess])
+        }
     }
 }
 
@@ -104,11 +130,4 @@ fn chain(draft: &mut Draft, x: NodeId, steps: Steps) -> NodeId {
 fn gated(draft: &mut Draft, x: NodeId, argument: NodeId, gate: Steps) -> NodeId {
     let gate = chain(draft, argument, gate);
     draft.floats(FloatMul, &[x, gate])
-}
-
-/// `x`, but a function of it where it is not positive.
-fn with_negative_side(draft: &mut Draft, x: NodeId, function: Steps) -> NodeId {
-    let (zero, negative_side) = (draft.float(0.0), chain(draft, x, function));
-    let is_positive = draft.map(LaneOp::FloatGreater, &[x, zero], DType::Bool);
-    draft.floats(LaneOp::Select, &[is_positive, x, negative_side])
 }

@@ -1,7 +1,7 @@
 //! The convolutions that are built from the kernel's two kinds.
 
 use kernels::{Convolution, Mixing, View};
-use tensor::{DType, Shape, Tensor, Window};
+use tensor::{DType, Shape, Tensor, TensorType, Window};
 
 use super::{Draft, NodeId};
 
@@ -10,6 +10,9 @@ impl Draft {
     /// may have several output channels for each input channel.
     pub fn checked_convolution(&mut self, mut input: NodeId, mut convolution: Convolution) -> Option<NodeId> {
         const MAX_STAGING_BYTES: usize = 256 << 20;
+        if self.dtype(input) == DType::I16 {
+            return self.convolve_bytes(input, convolution, Self::checked_convolution);
+        }
         let ([batch, height, width, channels], outputs) = (convolution.input, convolution.bias.shape().count());
         let multiplies_channels = convolution.mixing == Mixing::Depthwise && outputs > channels;
         if multiplies_channels && channels == 1 {
@@ -31,6 +34,27 @@ impl Draft {
         Some(self.convolution(input, convolution))
     }
 
+    /// A convolution of `[batch, frames, height, width, channels]`, as one of images whose channels are those of all
+    /// the frames in a window. `planar` has the other two windows, and weights `[outputs, frames, height, width, channels]`.
+    pub fn convolution_3d(&mut self, input: NodeId, frames: Window, planar: Convolution) -> Option<NodeId> {
+        let [batch, depth, height, width, channels] = self.shape(input).dims();
+        let (outputs, blank) = (
+            frames.output_extent(depth),
+            Tensor::from_ints(TensorType::new(self.dtype(input), []), [planar.input_zero_point.into()]),
+        );
+        // One blank frame stands for all the padding.
+        let padded = self.pad(input, &[[0, 0], [0, 1], [0, 0], [0, 0], [0, 0]], blank);
+        let tap =
+            |tap| self.pick(padded, 1, (0..outputs).map(|output| frames.source(output, tap, depth).unwrap_or(depth)));
+        let taps: Vec<NodeId> = (0..frames.size).map(tap).collect();
+        let (stacked, images) = (self.concat(&taps, 4), [batch * outputs, height, width, frames.size * channels]);
+        let stacked = self.reshape(stacked, images);
+        self.checked_convolution(
+            stacked,
+            Convolution { input: images, weights: planar.weights.transposed(&[0, 2, 3, 1, 4]), ..planar },
+        )
+    }
+
     /// A transposed convolution, as an ordinary one for each remainder of an output position by the stride. Only the
     /// sizes and strides of the windows count. The first input's first tap lands on `origins` of an output of `size`.
     pub fn transposed_convolution(
@@ -41,6 +65,11 @@ impl Draft {
         size: [usize; 2],
     ) -> Option<NodeId> {
         const MAX_PHASES: usize = 256;
+        if self.dtype(input) == DType::I16 {
+            return self.convolve_bytes(input, whole, |draft, bytes, whole| {
+                draft.transposed_convolution(bytes, whole, origins, size)
+            });
+        }
         let ([batch, height, width, depth], [rows, columns]) = (whole.input, whole.windows);
         let (outputs, phases) = (whole.bias.shape().count(), rows.stride * columns.stride);
         if phases > MAX_PHASES {
@@ -59,15 +88,8 @@ impl Draft {
                 continue;
             };
             let weights = Tensor::assemble([outputs, rows.size, columns.size, depth].into(), &[&whole.weights], |i| {
-                (
-                    0,
-                    whole.weights.shape().offset(&[
-                        i[0],
-                        y.tap(phase[0], rows, i[1]),
-                        x.tap(phase[1], columns, i[2]),
-                        i[3],
-                    ]),
-                )
+                let [row, column] = [y.tap(phase[0], rows, i[1]), x.tap(phase[1], columns, i[2])];
+                (0, whole.weights.shape().offset(&[i[0], row, column, i[3]]))
             });
             parts.push(
                 self.checked_convolution(input, Convolution { windows: [rows, columns], weights, ..whole.clone() })?,

@@ -21,6 +21,10 @@ pub(super) enum Operation {
     Constant(Tensor),
     /// The input's bytes under another type.
     Alias,
+    /// The input's bytes from this one on.
+    Part(usize),
+    /// The inputs' bytes, one after another.
+    Join,
     /// An elementwise operation on inputs that broadcast. Without an operation, it stores its input in a type that
     /// holds all its values.
     Map(Option<LaneOp>),
@@ -152,7 +156,7 @@ impl Draft {
         Some(result)
     }
 
-    fn push(&mut self, operation: Operation, inputs: &[NodeId], ty: TensorType) -> NodeId {
+    pub(super) fn push(&mut self, operation: Operation, inputs: &[NodeId], ty: TensorType) -> NodeId {
         self.nodes.push(Node { operation, inputs: inputs.to_vec(), ty, origin: self.origin.clone() });
         NodeId(self.nodes.len() - 1)
     }

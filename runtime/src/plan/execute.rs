@@ -60,7 +60,7 @@ impl Plan {
     pub fn run(
         &self,
         workspace: &mut Workspace,
-        inputs: &[Tensor],
+        inputs: &[&[u8]],
         budget: &mut IterationBudget,
     ) -> Result<(), RunError> {
         let Workspace { arena, scratch, outputs, nested } = workspace;
@@ -77,12 +77,8 @@ impl Plan {
                             _ => place.bytes(inputs, below),
                         })
                         .collect();
-                    run_kernel(&**kernel, footprint, &operands, target, scratch).map_err(|Violation| {
-                        RunError::Unpredictable {
-                            place: step.origin.to_string(),
-                            detail: "a value overflowed, or an operand is outside its range".into(),
-                        }
-                    })?;
+                    run_kernel(&**kernel, footprint, &operands, target, scratch)
+                        .map_err(|Violation| RunError::violation(&step.origin))?;
                 }
                 Work::Routine { routine, input_types, outputs } => {
                     let copy = |(place, ty): (&Place, &tensor::TensorType)| {
@@ -107,9 +103,9 @@ impl Plan {
 }
 
 impl Place {
-    fn bytes<'a>(&'a self, inputs: &'a [Tensor], arena: &'a [u8]) -> &'a [u8] {
+    fn bytes<'a>(&'a self, inputs: &[&'a [u8]], arena: &'a [u8]) -> &'a [u8] {
         match self {
-            Self::Input(index) => inputs[*index].bytes(),
+            Self::Input(index, range) => &inputs[*index][range.clone()],
             Self::Constant(tensor) => tensor.bytes(),
             Self::Arena(range) => &arena[range.clone()],
         }
@@ -147,7 +143,8 @@ impl Routine {
     ) -> Result<Vec<Tensor>, RunError> {
         let mut call = |which: usize, plan: &Plan, inputs: &[Tensor], budget: &mut IterationBudget| {
             let workspace = workspaces[which].get_or_insert_with(|| plan.workspace(threads));
-            plan.run(workspace, inputs, budget).map(|()| workspace.outputs.clone())
+            plan.run(workspace, &inputs.iter().map(Tensor::bytes).collect::<SmallVec<[_; 8]>>(), budget)
+                .map(|()| workspace.outputs.clone())
         };
         let is_true = |condition: &Tensor| condition.bytes()[0] != 0;
         match self {

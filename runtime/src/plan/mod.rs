@@ -13,6 +13,9 @@ mod epilogues;
 mod execute;
 mod groups;
 mod movement;
+mod scalar;
+mod storage;
+mod wide;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -54,14 +57,14 @@ struct Step {
 }
 
 enum Work {
-    Kernel { kernel: Box<dyn Kernel>, footprint: Footprint, output: Range<usize> },
+    Kernel { kernel: Arc<dyn Kernel>, footprint: Footprint, output: Range<usize> },
     Routine { routine: Routine, input_types: Vec<TensorType>, outputs: Vec<Range<usize>> },
 }
 
 /// Where a tensor's bytes are during a run.
 #[derive(Clone)]
 enum Place {
-    Input(usize),
+    Input(usize, Range<usize>),
     Constant(Tensor),
     Arena(Range<usize>),
 }

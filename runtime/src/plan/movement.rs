@@ -3,6 +3,7 @@
 use kernels::{Blend, Concat, Fold, Gather, Pad, Pool, Rearrange, Resize, View};
 use tensor::{DType, Shape, Tensor, TensorType, Window};
 
+use super::draft::Operation;
 use super::{Draft, NodeId};
 
 impl Draft {
@@ -11,6 +12,9 @@ impl Draft {
         let ty = TensorType::new(self.dtype(node), shape);
         if view.is_identity() && ty.bytes() == self.ty(node).bytes() {
             return self.reshape(node, ty.shape);
+        }
+        if let (Some(start), None) = (view.contiguous_start(), self.contents(node)) {
+            return self.push(Operation::Part(start * ty.dtype.size()), &[node], ty);
         }
         self.kernel(Rearrange { view, element_bytes: ty.dtype.size() }.compile(self.isa), &[node], ty)
     }
@@ -55,7 +59,11 @@ impl Draft {
         let rows = shape.around(axis)[0];
         let kernel = Concat { rows, widths: nodes.iter().map(|&node| self.ty(node).bytes() / rows).collect() };
         let extent = nodes.iter().map(|&node| self.ty(node).shape[axis]).sum();
-        self.kernel(Box::new(kernel), nodes, TensorType::new(dtype, shape.with(axis, extent)))
+        let ty = TensorType::new(dtype, shape.with(axis, extent));
+        if rows == 1 && nodes.iter().all(|&node| self.contents(node).is_none()) {
+            return self.push(Operation::Join, nodes, ty);
+        }
+        self.kernel(Box::new(kernel), nodes, ty)
     }
 
     /// Picks `picks` positions along `axis`. `indices` holds that many int32s, or that many for each index of the

@@ -5,9 +5,9 @@ use tosa_ir::Op;
 
 use super::*;
 
-/// Every extent is at least 2, so that no move is trivial.
+/// Every extent is at least 3, so that no move is trivial.
 fn operand(rng: &mut Rng, case: &mut Case) -> (ValueId, Shape, DType) {
-    let (shape, dtype): (Shape, _) = (shape(rng).iter().map(|extent| extent + 1).collect(), pick(rng, [I8, F16, I32]));
+    let (shape, dtype): (Shape, _) = (shape(rng).iter().map(|extent| extent + 2).collect(), pick(rng, [I8, F16, I32]));
     (case.input(random(rng, dtype, &shape)), shape, dtype)
 }
 
@@ -23,8 +23,9 @@ fn views() {
                 }
                 case.op(Op::Transpose { perms }, &[x])
             }
-            1 => {
-                let size: Vec<i64> = shape.iter().map(|&extent| rng.i64(1..extent as i64)).collect();
+            // A slice of a vector needs no kernel.
+            1 if shape.rank() > 1 => {
+                let size: Vec<i64> = shape.iter().map(|&extent| rng.i64(2..extent as i64)).collect();
                 let start =
                     case.extents(shape.iter().zip(&size).map(|(&extent, size)| rng.i64(0..=extent as i64 - size)));
                 let size = case.extents(size);

@@ -26,6 +26,7 @@ fn convolution(rng: &mut Rng, case: &mut Case, dtype: DType, depthwise: bool) ->
     };
     let bias = match dtype {
         DType::F32 => random(rng, dtype, [outputs]),
+        DType::I16 => random_in(rng, DType::I48, [outputs], -(1 << 40)..=1 << 40),
         // A converter gives a dead channel a bias near 2^30.
         _ => {
             let limit = pick(rng, [100, 20_000, 20_000, 1 << 30]);
@@ -39,12 +40,13 @@ fn convolution(rng: &mut Rng, case: &mut Case, dtype: DType, depthwise: bool) ->
         acc_type: bias.dtype(),
         local_bound: false,
     };
+    let weight_type = if dtype == DType::I16 { DType::I8 } else { dtype };
     let operands = [
         case.input(random(rng, dtype, [batch, height, width, inputs])),
-        case.constant(random(rng, dtype, weights)),
+        case.constant(random(rng, weight_type, weights)),
         case.constant(bias),
         case.scalar(dtype, zero_point(rng, dtype)),
-        case.scalar(dtype, if rng.bool() { zero_point(rng, dtype) } else { 0 }),
+        case.scalar(weight_type, if rng.bool() { zero_point(rng, weight_type) } else { 0 }),
     ];
     case.op(if depthwise { Op::DepthwiseConv2d(attributes) } else { Op::Conv2d(attributes) }, &operands)
 }
@@ -90,6 +92,39 @@ fn depthwise_convolutions() {
 }
 
 #[test]
+fn convolutions_of_int16() {
+    property(40, |rng, case| {
+        let depthwise = rng.bool();
+        (convolution(rng, case, DType::I16, depthwise), "wide sum")
+    });
+}
+
+#[test]
+fn convolutions_in_three_dimensions() {
+    property(40, |rng, case| {
+        let (dtype, axes) = (pick(rng, [DType::I8, DType::F32]), [(); 3].map(|()| window(rng)));
+        let (inputs, outputs) = (rng.usize(1..=5), rng.usize(1..=19));
+        let bias = random_in(rng, if dtype == DType::I8 { DType::I32 } else { dtype }, [outputs], -3..=3);
+        let of_axes = |field: fn(Window) -> usize| axes.map(|axis| field(axis.0) as i32).into();
+        let attributes = Convolution {
+            pad: axes.iter().flat_map(|(window, _)| [window.before as i32, window.after as i32]).collect(),
+            stride: of_axes(|window| window.stride),
+            dilation: of_axes(|window| window.dilation),
+            acc_type: bias.dtype(),
+            local_bound: false,
+        };
+        let operands = [
+            case.input(random(rng, dtype, [2, axes[0].1, axes[1].1, axes[2].1, inputs])),
+            case.constant(random(rng, dtype, [outputs, axes[0].0.size, axes[1].0.size, axes[2].0.size, inputs])),
+            case.constant(bias),
+            case.scalar(dtype, zero_point(rng, dtype)),
+            case.scalar(dtype, zero_point(rng, dtype)),
+        ];
+        (case.op(Op::Conv3d(attributes), &operands), "convolution")
+    });
+}
+
+#[test]
 fn transposed_convolutions() {
     property(80, |rng, case| {
         let (dtype, [height, width, depth, outputs]) =
@@ -116,7 +151,7 @@ fn transposed_convolutions() {
 #[test]
 fn matrix_products() {
     property(100, |rng, case| {
-        let dtype = pick(rng, [DType::I8, DType::I8, DType::F32]);
+        let dtype = pick(rng, [DType::I8, DType::I8, DType::I16, DType::F32]);
         let (batches, rows, depth, columns) = (rng.usize(1..=2), rng.usize(1..=55), rng.usize(1..=70), extent(rng));
         let operands = [
             case.input(random(rng, dtype, [batches, rows, depth])),
@@ -125,7 +160,7 @@ fn matrix_products() {
             case.scalar(dtype, zero_point(rng, dtype)),
         ];
         let sums = case.op(Op::MatMul, &operands);
-        (epilogue(rng, case, sums), "matmul")
+        (if dtype == DType::I16 { sums } else { epilogue(rng, case, sums) }, "matmul")
     });
 }
 

@@ -10,8 +10,11 @@ use crate::files;
 
 #[derive(Args)]
 pub struct Source {
-    /// A .tflite model or a .tosa graph
+    /// A .tflite, .armnn or layer-graph .json model, or a .tosa graph
     pub file: PathBuf,
+    /// The signature of a .tflite model to use, instead of its first subgraph
+    #[arg(long, value_name = "KEY")]
+    signature: Option<String>,
     /// The shape of an input, such as image=1x224x224x3; an open batch is otherwise 1
     #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
     shape: Vec<(String, Shape)>,
@@ -19,7 +22,7 @@ pub struct Source {
 
 impl Source {
     pub fn open(&self) -> Result<Model, Error> {
-        Model::open(&self.file, &ImportOptions { shapes: self.shape.clone() })
+        Model::open(&self.file, &ImportOptions { shapes: self.shape.clone(), signature: self.signature.clone() })
     }
 
     /// Says that an error is about this file.

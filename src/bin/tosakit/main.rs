@@ -24,6 +24,10 @@ enum Command {
     Bench(commands::Bench),
     /// List what is wrong with a TOSA graph, or what it needs of an implementation
     Validate(commands::Validate),
+    /// Print a model's layers or a TOSA graph, or write the layers as JSON
+    Show(commands::Show),
+    /// Say which layers are supported: of a model, or in general
+    Support(commands::Support),
     /// Stand in for Arm's tosa_reference_model
     Refmodel(Box<commands::Refmodel>),
 }
@@ -58,6 +62,8 @@ fn main() -> ExitCode {
         Command::Check(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Validate(command) => command.execute(),
+        Command::Show(command) => command.execute(),
+        Command::Support(command) => command.execute(),
         Command::Refmodel(command) => command.execute(),
     };
     let status = outcome.and_then(print).unwrap_or_else(|error| {

@@ -4,7 +4,7 @@ use clap::Args;
 use serde::Serialize;
 use tosakit::layers::{Affine, Quantization, TensorInfo};
 use tosakit::tosa::{Op, ValueId, flatbuffer};
-use tosakit::{DType, Error, Model, Shape};
+use tosakit::{DType, Error, LowerOptions, Model, Shape};
 
 use super::{count, json};
 use crate::arguments::Source;
@@ -17,6 +17,9 @@ pub struct Lower {
     /// The .tosa file to write
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
+    /// Lower operators that tosakit does not know to CUSTOM, rather than refusing them
+    #[arg(long)]
+    custom: bool,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -49,7 +52,9 @@ impl Lower {
     pub fn execute(self) -> Result<Outcome, Error> {
         files::protect(&[&self.source.file], std::slice::from_ref(&self.output))?;
         let model = self.source.open()?;
-        let graph = model.lower().map_err(|error| self.source.blame(error))?;
+        let mut options = LowerOptions::default();
+        options.custom_operators = self.custom;
+        let graph = model.lower_with(options).map_err(|error| self.source.blame(error))?;
         let file = flatbuffer::write(&graph);
         files::write(&self.output, |target| target.write_all(&file))?;
 

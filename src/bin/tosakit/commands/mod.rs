@@ -3,6 +3,8 @@ mod check;
 mod lower;
 mod refmodel;
 mod run;
+mod show;
+mod support;
 mod validate;
 
 pub use bench::Bench;
@@ -10,6 +12,8 @@ pub use check::Check;
 pub use lower::Lower;
 pub use refmodel::Refmodel;
 pub use run::Run;
+pub use show::Show;
+pub use support::Support;
 pub use validate::Validate;
 
 /// A report for machines.
