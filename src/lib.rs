@@ -26,7 +26,7 @@ mod runner;
 mod seeded;
 mod support;
 
-pub use bench::Timing;
+pub use bench::{KernelTime, Timing};
 pub use check::{CheckOptions, CheckReport, Difference};
 pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.

@@ -19,7 +19,7 @@ pub enum Engine {
 ///
 /// It takes and gives the model's own types.
 pub struct Runner {
-    session: Session,
+    pub(crate) session: Session,
     engine: Engine,
     inputs: Vec<Port>,
     outputs: Vec<Port>,

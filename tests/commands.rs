@@ -173,6 +173,16 @@ fn bench_reports_the_median_and_the_instruction_set() {
 }
 
 #[test]
+fn a_profile_names_the_layers_of_each_kernel() {
+    let folder = Folder::new();
+    let report = json(&folder.succeeds("bench model.tflite --iterations 2 --profile --trace trace.json --json"));
+    let (first, trace) = (&report["kernels"][0], json(std::str::from_utf8(&folder.read("trace.json")).unwrap()));
+    assert_eq!((&first["layers"], &first["multiplies"]), (&json("[\"stem\"]"), &(8 * 8 * 8 * 27).into()));
+    assert_eq!(&trace["traceEvents"][0]["args"], first);
+    assert!(folder.succeeds("bench model.tflite --iterations 1 --profile --native").contains("[\"stem\"]"));
+}
+
+#[test]
 fn every_unsupported_layer_is_listed_at_once() {
     let mut writer = Writer::default();
     let [x, a, b, c, d] = ["x", "a", "b", "c", "d"].map(|name| writer.tensor(name, DType::F32, &[4], None));

@@ -46,6 +46,11 @@ pub struct Violation;
 pub trait Kernel: Send + Sync {
     fn footprint(&self) -> Footprint;
 
+    /// The operand type and the number of the multiply-adds in the whole output, if those are its work.
+    fn multiplies(&self) -> Option<(tensor::DType, usize)> {
+        None
+    }
+
     /// # Panics
     /// If a slice is too short for the kernel, or is not aligned to its elements.
     fn run(&self, task: Task) -> Result<(), Violation>;

@@ -16,4 +16,5 @@ mod session;
 pub use error::{LoadError, RunError};
 pub use kernels::{Isa, UnknownIsa};
 pub use options::{CustomOperator, Options};
+pub use plan::StepInfo;
 pub use session::{Executable, Port, Session};

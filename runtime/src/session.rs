@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use kernels::Isa;
 use rayon::ThreadPool;
@@ -7,7 +8,7 @@ use tensor::{Tensor, TensorRef, TensorType};
 
 use crate::plan::{Plan, Workspace};
 use crate::reference::Machine;
-use crate::{LoadError, Options, RunError};
+use crate::{LoadError, Options, RunError, StepInfo};
 
 /// A named input, output or variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,11 +82,16 @@ impl Executable {
         self.0.options.isa
     }
 
-    /// The kernels that a run calls, in order. Operators that were fused share one.
+    /// The kernel of each of [`steps`](Self::steps).
     pub fn kernels(&self) -> Vec<&'static str> {
+        self.steps().into_iter().map(|step| step.kernel).collect()
+    }
+
+    /// The calls that a run makes, in order. The reference has none.
+    pub fn steps(&self) -> Vec<StepInfo> {
         match &self.0.engine {
             Engine::Reference(_) => Vec::new(),
-            Engine::Native(plan) | Engine::Interpreter(plan, _) => plan.step_names(),
+            Engine::Native(plan) | Engine::Interpreter(plan, _) => plan.describe(),
         }
     }
 
@@ -156,6 +162,17 @@ impl Session {
         let machine = reference.expect("a native graph's variables all have initial values");
         let inputs: Vec<Tensor> = inputs.iter().map(|input| input.to_tensor()).collect();
         Ok(self.referred.insert(machine.run(&inputs, &mut self.state)?))
+    }
+
+    /// From now on, each run after the session's first notes when its steps start.
+    pub fn set_timed(&mut self, is_timed: bool) {
+        self.workspace.iter_mut().for_each(|workspace| workspace.clock = is_timed.then(Vec::new));
+    }
+
+    /// The time that each of [`Executable::steps`] took in the last run, if that was timed.
+    pub fn step_times(&self) -> Vec<Duration> {
+        let times = self.workspace.iter().flat_map(|workspace| &workspace.clock);
+        times.flat_map(|times| times.windows(2)).map(|pair| pair[1] - pair[0]).collect()
     }
 
     /// Whether the outputs of the last run came from the reference. After a plan, that means a kernel could not vouch

@@ -1,7 +1,7 @@
 //! A compiled convolution, which works through the output in bands of rows that fit the cache.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use tensor::{Buffer, Window};
+use tensor::{Buffer, DType, Window};
 
 use super::staging::{Image, SLACK};
 use super::tile::{self, Coefficients, Panel, Pixels};
@@ -187,6 +187,10 @@ impl<P: Product> Kernel for Banded<P> {
                 .multiplies
                 .saturating_mul(if self.mixing == Mixing::Dense { 1 } else { 4 } * size_of::<P::Source>()),
         }
+    }
+
+    fn multiplies(&self) -> Option<(DType, usize)> {
+        Some((if P::IS_FLOAT { DType::F32 } else { DType::I8 }, self.multiplies))
     }
 
     fn run(&self, task: Task) -> Result<(), Violation> {

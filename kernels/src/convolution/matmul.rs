@@ -116,6 +116,11 @@ impl<P: Product> Kernel for Multiplier<P> {
         }
     }
 
+    fn multiplies(&self) -> Option<(DType, usize)> {
+        let MatMul { dtype, batches, rows, depth, columns, .. } = self.shape;
+        Some((dtype, (batches * rows * columns).saturating_mul(depth)))
+    }
+
     fn run(&self, task: Task) -> Result<(), Violation> {
         let (product, MatMul { rows, depth, columns, epilogue, .. }) = (self.product, &self.shape);
         let [a, b]: [&[P::Source]; 2] = [0, 1].map(|input| cast_slice(task.inputs[input]));

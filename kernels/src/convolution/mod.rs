@@ -7,6 +7,7 @@
 mod banded;
 mod epilogue;
 mod matmul;
+mod peak;
 mod staging;
 mod tile;
 mod weights;

@@ -76,7 +76,7 @@ impl Planner<'_> {
             _ => None,
         };
         let place = scope.region.describe(operator);
-        draft.locate(&place);
+        draft.locate(&place, operator.location.as_deref().unwrap_or(&place));
         if let Some(routine) = control {
             inputs.extend(&scope.variables);
             results.extend(self.variable_types.iter().cloned());

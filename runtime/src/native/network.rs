@@ -133,7 +133,7 @@ impl Visitor for Network<'_> {
         if !std::ptr::eq(layer.graph, self.graph) {
             return self.build(layer, inputs);
         }
-        self.draft.locate(&format!("layer {:?}", layer.name));
+        self.draft.locate(&format!("layer {:?}", layer.name), layer.name);
         let nodes = self.build(layer, inputs)?;
         self.computed.extend(layer.slots().zip(nodes.iter().copied()));
         Ok(layer.slots().zip(nodes).map(|(slot, node)| *self.substitutes.get(&slot).unwrap_or(&node)).collect())

@@ -76,7 +76,7 @@ impl Draft {
                 }
             };
             let inputs = node.inputs.iter().map(|&input| storage.place(input)).collect();
-            steps.extend(work.map(|work| Step { work, inputs, origin: node.origin }));
+            steps.extend(work.map(|work| Step { work, inputs, origin: node.origin, layers: node.layers }));
             storage.finish_step(&node.inputs, results);
         }
 

@@ -14,6 +14,8 @@ pub(super) struct Node {
     pub inputs: Vec<NodeId>,
     pub ty: TensorType,
     pub origin: Arc<str>,
+    /// Those whose work it does.
+    pub layers: Vec<Arc<str>>,
 }
 
 pub(super) enum Operation {
@@ -45,16 +47,17 @@ pub(crate) struct Draft {
     pub(super) nodes: Vec<Node>,
     inputs: usize,
     origin: Arc<str>,
+    layer: Arc<str>,
 }
 
 impl Draft {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, nodes: Vec::new(), inputs: 0, origin: "".into() }
+        Self { isa, nodes: Vec::new(), inputs: 0, origin: "".into(), layer: "".into() }
     }
 
-    /// Names the layer or operator that the next nodes belong to.
-    pub fn locate(&mut self, origin: &str) {
-        self.origin = origin.into();
+    /// Says what the next nodes belong to: `origin` in errors, and `layer` in profiles.
+    pub fn locate(&mut self, origin: &str, layer: &str) {
+        (self.origin, self.layer) = (origin.into(), layer.into());
     }
 
     pub fn ty(&self, node: NodeId) -> &TensorType {
@@ -157,8 +160,21 @@ impl Draft {
     }
 
     pub(super) fn push(&mut self, operation: Operation, inputs: &[NodeId], ty: TensorType) -> NodeId {
-        self.nodes.push(Node { operation, inputs: inputs.to_vec(), ty, origin: self.origin.clone() });
+        self.nodes.push(Node {
+            operation,
+            inputs: inputs.to_vec(),
+            ty,
+            origin: self.origin.clone(),
+            layers: vec![self.layer.clone()],
+        });
         NodeId(self.nodes.len() - 1)
+    }
+
+    /// Notes that `node` now does the work of `members`, which are in order.
+    pub(super) fn credit(&mut self, node: NodeId, members: &[NodeId]) {
+        let mut layers: Vec<_> = members.iter().flat_map(|member| self.nodes[member.0].layers.clone()).collect();
+        layers.dedup();
+        self.nodes[node.0].layers = layers;
     }
 
     /// For each node, the nodes that read it, with `None` for each time that it is an output.

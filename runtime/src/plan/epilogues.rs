@@ -17,6 +17,7 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
         let found = if draft.nodes[index].ty.dtype == DType::F32 { chain.clamp_floats() } else { chain.requantize() };
         let (Some(epilogue), nodes) = (found, chain.nodes) else { continue };
 
+        draft.credit(nodes[0], &nodes);
         // What was the chain now only passes the kernel's result on.
         let dtype = draft.dtype(nodes[nodes.len() - 1]);
         for (position, node) in nodes.into_iter().enumerate() {

@@ -1,5 +1,7 @@
 //! Runs a plan.
 
+use std::time::Instant;
+
 use kernels::{Footprint, Kernel, Task, Violation};
 use rayon::prelude::*;
 use smallvec::SmallVec;
@@ -19,6 +21,8 @@ pub(crate) struct Workspace {
     outputs: Vec<Tensor>,
     /// By step: for the two plans of a branch or loop, once they have run.
     nested: Vec<[Option<Workspace>; 2]>,
+    /// If it is there, a run leaves in it the time at which each step starts, and that at which the last ends.
+    pub clock: Option<Vec<Instant>>,
 }
 
 impl Workspace {
@@ -53,6 +57,7 @@ impl Plan {
             scratch: vec![Buffer::zeroed(self.scratch_bytes); threads],
             outputs: self.outputs.iter().map(|(_, ty)| Tensor::zeros(ty.clone())).collect(),
             nested: self.steps.iter().map(|_| [None, None]).collect(),
+            clock: None,
         }
     }
 
@@ -63,8 +68,11 @@ impl Plan {
         inputs: &[&[u8]],
         budget: &mut IterationBudget,
     ) -> Result<(), RunError> {
-        let Workspace { arena, scratch, outputs, nested } = workspace;
+        let Workspace { arena, scratch, outputs, nested, clock } = workspace;
+        clock.iter_mut().for_each(Vec::clear);
+        let mut tick = || clock.iter_mut().for_each(|times| times.push(Instant::now()));
         for (step, nested) in self.steps.iter().zip(nested) {
+            tick();
             match &step.work {
                 Work::Kernel { kernel, footprint, output } => {
                     let (below, rest) = arena.split_at_mut(output.start);
@@ -95,6 +103,7 @@ impl Plan {
                 }
             }
         }
+        tick();
         for ((place, _), output) in self.outputs.iter().zip(outputs) {
             output.bytes_mut().copy_from_slice(place.bytes(inputs, arena));
         }

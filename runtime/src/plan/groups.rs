@@ -29,6 +29,7 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
     for (root, mut members) in groups.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
         members.reverse();
         let (kernel, inputs) = compile(draft, &members);
+        draft.credit(NodeId(root), &members);
         for member in members {
             draft.nodes[member.0].operation = Operation::Fused;
             draft.nodes[member.0].inputs.clear();

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub(crate) use draft::{Draft, NodeId};
 pub(crate) use execute::{IterationBudget, Workspace};
 use kernels::{Footprint, Kernel};
-use tensor::{Tensor, TensorType};
+use tensor::{DType, Tensor, TensorType};
 
 use crate::RunError;
 
@@ -54,6 +54,7 @@ struct Step {
     inputs: Vec<Place>,
     /// The layer or operator that errors name.
     origin: Arc<str>,
+    layers: Vec<Arc<str>>,
 }
 
 enum Work {
@@ -69,14 +70,31 @@ enum Place {
     Arena(Range<usize>),
 }
 
+/// One call that a run makes. Operators that were fused share one.
+#[derive(Clone, Debug)]
+pub struct StepInfo {
+    pub kernel: &'static str,
+    /// The layers whose work it does, or the operators if the graph does not name layers.
+    pub layers: Vec<String>,
+    /// The operand type and the number of its multiply-adds, if those are its work.
+    pub multiplies: Option<(DType, usize)>,
+}
+
 impl Plan {
-    pub fn step_names(&self) -> Vec<&'static str> {
+    pub fn describe(&self) -> Vec<StepInfo> {
         let name = |step: &Step| match &step.work {
             Work::Kernel { footprint, .. } => footprint.name,
             Work::Routine { routine: Routine::Function(_), .. } => "reference",
             Work::Routine { routine: Routine::Branch(_), .. } => "branch",
             Work::Routine { routine: Routine::Loop { .. }, .. } => "loop",
         };
-        self.steps.iter().map(name).collect()
+        let multiplies =
+            |step: &Step| if let Work::Kernel { kernel, .. } = &step.work { kernel.multiplies() } else { None };
+        let info = |step| StepInfo {
+            kernel: name(step),
+            layers: step.layers.iter().map(|layer| layer.to_string()).collect(),
+            multiplies: multiplies(step),
+        };
+        self.steps.iter().map(info).collect()
     }
 }

@@ -1,11 +1,14 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::Args;
-use tosakit::{Error, Timing};
+use serde::Serialize;
+use serde_json::json;
+use tosakit::{Error, KernelTime, Timing};
 
 use super::{count, json};
-use crate::Outcome;
 use crate::arguments::{EngineChoice, Inputs, Machine, Source};
+use crate::{Outcome, files};
 
 #[derive(Args)]
 pub struct Bench {
@@ -20,6 +23,12 @@ pub struct Bench {
     engine: EngineChoice,
     #[command(flatten)]
     machine: Machine,
+    /// Also time each kernel
+    #[arg(long, conflicts_with = "reference")]
+    profile: bool,
+    /// Write the kernels' times as a Chrome trace
+    #[arg(long, value_name = "FILE", requires = "profile")]
+    trace: Option<PathBuf>,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -31,9 +40,48 @@ impl Bench {
         let mut runner = model.load(self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
         let inputs = if self.inputs.is_empty() { model.seeded_inputs(1) } else { self.inputs.read(runner.inputs())? };
         let timing = runner.bench(&inputs, self.iterations.get())?;
-        let Timing { isa, iterations, median_ms, min_ms, max_ms } = timing;
-        let runs = count(iterations, "inference");
-        let text = || format!("{median_ms:.4} ms, the median of {runs} from {min_ms:.4} to {max_ms:.4} ms ({isa})\n");
-        Ok(Outcome::fine(if self.json { json(&timing) } else { text() }))
+        let kernels = self.profile.then(|| runner.profile(&inputs, self.iterations.get())).transpose()?;
+        if let Some((path, kernels)) = self.trace.as_ref().zip(kernels.as_ref()) {
+            let read = if self.inputs.is_empty() { Vec::new() } else { self.inputs.paths(runner.inputs())? };
+            files::protect(&[read, vec![&self.source.file]].concat(), std::slice::from_ref(path))?;
+            files::write(path, |file| file.write_all(trace(kernels).as_bytes()))?;
+        }
+        let report = Report { timing, kernels };
+        Ok(Outcome::fine(if self.json { json(&report) } else { report.text() }))
     }
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    timing: Timing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernels: Option<Vec<KernelTime>>,
+}
+
+impl Report {
+    fn text(&self) -> String {
+        let Timing { isa, iterations, median_ms, min_ms, max_ms } = self.timing;
+        let (table, runs) = (self.kernels.as_deref().map(table).unwrap_or_default(), count(iterations, "inference"));
+        format!("{table}{median_ms:.4} ms, the median of {runs} from {min_ms:.4} to {max_ms:.4} ms ({isa})\n")
+    }
+}
+
+fn table(kernels: &[KernelTime]) -> String {
+    let total: f64 = kernels.iter().map(|kernel| kernel.median_ms).sum();
+    let row = |KernelTime { kernel, layers, median_ms, share_of_peak, .. }: &KernelTime| {
+        let peak = share_of_peak.map_or(String::new(), |share| format!("{:.0}%", 100.0 * share));
+        format!("{median_ms:9.4} {:5.1}% {peak:>7}  {kernel:12} {layers:?}\n", 100.0 * median_ms / total)
+    };
+    "       ms of run of peak  kernel       layers\n".to_owned() + &kernels.iter().map(row).collect::<String>()
+}
+
+/// The median times, laid end to end in microseconds.
+fn trace(kernels: &[KernelTime]) -> String {
+    let events = kernels.iter().scan(0.0, |end, kernel| {
+        let (start, duration) = (*end, 1e3 * kernel.median_ms);
+        *end += duration;
+        Some(json!({ "name": kernel.kernel, "ph": "X", "pid": 0, "tid": 0, "ts": start, "dur": duration, "args": kernel }))
+    });
+    json(&json!({ "traceEvents": events.collect::<Vec<_>>() }))
 }
