@@ -42,6 +42,29 @@ impl ArgExtreme {
         let [_, length, inner] = self.shape;
         let splat = |value: i32| S::i32s::splat(simd, value);
         let lane_numbers = S::i32s::from_fn(simd, |lane| lane as i32);
+        if inner == 1 && size_of::<T>() <= 2 && length <= 1 << 15 {
+            // A key and its position share a lane, so one maximum finds both.
+            for first in task.rows.clone().step_by(S::LANES) {
+                let best = simd::fold_each(
+                    simd,
+                    #[inline(always)]
+                    |row| {
+                        let (block, mut best) =
+                            (&input[(first + row).min(task.rows.end - 1) * length..], splat(i32::MIN));
+                        for start in (0..length).step_by(S::LANES) {
+                            let left = splat((length - 1 - start) as i32) - lane_numbers;
+                            let packed = (self.keys::<S, T, FLOAT>(simd, &block[start..]) << 16) | left;
+                            best = left.simd_ge(0).select(best.max(packed), best);
+                        }
+                        best
+                    },
+                    #[inline(always)]
+                    |a, b| a.max(b),
+                );
+                simd::store(splat(length as i32 - 1) - (best & 0xffff), &mut output[first - task.rows.start..]);
+            }
+            return;
+        }
         for (row, result) in task.rows.zip(0..) {
             let block = &input[row * length * inner..];
             if inner == 1 {

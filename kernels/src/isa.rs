@@ -29,6 +29,32 @@ pub(crate) enum Token {
 #[error("this CPU has no instruction set {0:?}; it has {names}", names = Isa::names())]
 pub struct UnknownIsa(String);
 
+/// `with_lanes!(isa, simd => body)` evaluates `body`, compiled for the vectors of `isa`, with `simd` their token.
+/// Whatever `body` calls must be `#[inline(always)]` to be compiled for them too.
+macro_rules! with_lanes {
+    (@enter $token:expr, $simd:ident => $body:expr) => {{
+        let $simd = $token;
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+    }};
+    ($isa:expr, $simd:ident => $body:expr) => {{
+        use $crate::isa::Token;
+        match $isa.0 {
+            Token::Scalar(token) => with_lanes!(@enter token, $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(token) => with_lanes!(@enter token, $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(token) => with_lanes!(@enter token, $simd => $body),
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(token)
+            | Token::DotProd($crate::simd::arm::DotProd { neon: token, .. })
+            | Token::I8mm($crate::simd::arm::I8mm { dotprod: $crate::simd::arm::DotProd { neon: token, .. }, .. }) => {
+                with_lanes!(@enter token, $simd => $body)
+            }
+        }
+    }};
+}
+pub(crate) use with_lanes;
+
 impl Isa {
     /// Slowest first.
     pub fn available() -> Vec<Self> {
@@ -69,6 +95,15 @@ impl Isa {
         }
     }
 
+    /// 32-bit lanes in a vector.
+    pub(crate) fn lanes(self) -> usize {
+        with_lanes!(self, simd => properties(simd).0)
+    }
+
+    pub(crate) fn looks_up_vectors(self) -> bool {
+        with_lanes!(self, simd => properties(simd).1)
+    }
+
     fn names() -> String {
         Self::available().into_iter().map(Self::name).collect::<Vec<_>>().join(", ")
     }
@@ -77,6 +112,10 @@ impl Isa {
     pub(crate) fn bind(self, kernel: impl Portable) -> Box<dyn Kernel> {
         Box::new(Bound { isa: self, kernel })
     }
+}
+
+fn properties<S: Lanes>(_: S) -> (usize, bool) {
+    (S::LANES, S::LOOKS_UP_VECTORS)
 }
 
 impl FromStr for Isa {
@@ -92,32 +131,6 @@ impl fmt::Display for Isa {
         f.write_str(self.name())
     }
 }
-
-/// `with_lanes!(isa, simd => body)` evaluates `body`, compiled for the vectors of `isa`, with `simd` their token.
-/// Whatever `body` calls must be `#[inline(always)]` to be compiled for them too.
-macro_rules! with_lanes {
-    (@enter $token:expr, $simd:ident => $body:expr) => {{
-        let $simd = $token;
-        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
-    }};
-    ($isa:expr, $simd:ident => $body:expr) => {{
-        use $crate::isa::Token;
-        match $isa.0 {
-            Token::Scalar(token) => with_lanes!(@enter token, $simd => $body),
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx2(token) => with_lanes!(@enter token, $simd => $body),
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx512(token) => with_lanes!(@enter token, $simd => $body),
-            #[cfg(target_arch = "aarch64")]
-            Token::Neon(token)
-            | Token::DotProd($crate::simd::arm::DotProd { neon: token, .. })
-            | Token::I8mm($crate::simd::arm::I8mm { dotprod: $crate::simd::arm::DotProd { neon: token, .. }, .. }) => {
-                with_lanes!(@enter token, $simd => $body)
-            }
-        }
-    }};
-}
-pub(crate) use with_lanes;
 
 /// A kernel that is generic over the vector width. `run` must be `#[inline(always)]`.
 pub(crate) trait Portable: Send + Sync + 'static {

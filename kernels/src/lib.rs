@@ -15,6 +15,7 @@ mod movement;
 mod reduce;
 mod resize;
 mod simd;
+mod upper_half;
 mod view;
 mod wide;
 

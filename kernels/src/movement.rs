@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use tensor::Tensor;
 
 use crate::isa::Portable;
-use crate::simd::Lanes;
+use crate::simd::{self, Lanes};
 use crate::{Footprint, Isa, Kernel, Task, View, Violation};
 
 /// Evaluates `$body` with `$word` an unsigned integer of `$bytes` bytes.
@@ -95,17 +95,24 @@ pub struct Concat {
     pub widths: Vec<usize>,
 }
 
-impl Kernel for Concat {
+impl Concat {
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        isa.bind(self)
+    }
+}
+
+impl Portable for Concat {
     fn footprint(&self) -> Footprint {
         let row_bytes = self.widths.iter().sum();
         Footprint { name: "concat", row_bytes, scratch_bytes: 0, work: self.rows * row_bytes }
     }
 
-    fn run(&self, task: Task) -> Result<(), Violation> {
+    #[inline(always)]
+    fn run<S: Lanes>(&self, _: S, task: Task) -> Result<(), Violation> {
         let mut written = 0;
         for row in task.rows {
             for (input, &width) in task.inputs.iter().zip(&self.widths) {
-                task.output[written..][..width].copy_from_slice(&input[row * width..][..width]);
+                simd::copy_over::<32, _, _>(&input[row * width..], width, &mut task.output[written..], |byte| byte);
                 written += width;
             }
         }

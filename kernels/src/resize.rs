@@ -2,9 +2,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use tensor::DType;
 
+use crate::convolution::Finish;
 use crate::isa::Portable;
 use crate::simd::{self, Lanes};
-use crate::{Footprint, Isa, Kernel, Task, Violation};
+use crate::{Epilogue, Footprint, Isa, Kernel, Task, Violation};
 
 /// The two input positions that an output position lies between, and their weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,34 +25,50 @@ pub struct Resize {
     pub input: [usize; 4],
     pub rows: Vec<Blend>,
     pub columns: Vec<Blend>,
+    /// For integers. The caller proves its preconditions from [`sum_bound`](Self::sum_bound).
+    pub epilogue: Epilogue,
+}
+
+struct Compiled {
+    resize: Resize,
+    /// For each vector of channels.
+    finishes: Vec<Finish>,
 }
 
 impl Resize {
-    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
-        isa.bind(self)
+    /// A bound on the magnitude of the sums of int8.
+    pub fn sum_bound(&self) -> i64 {
+        let total = |blend: &Blend| blend.weights.iter().map(|weight| weight.abs() as i64).sum();
+        [&self.rows, &self.columns].iter().map(|blends| blends.iter().map(total).max().unwrap_or(0)).product::<i64>()
+            * 128
     }
 
-    /// `term` gives a vector of one corner's elements times its two weights.
+    pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
+        let (lanes, channels) = (isa.lanes(), self.input[3]);
+        let finish = |first: usize| Finish::new(&self.epilogue, first..channels.min(first + lanes), lanes);
+        isa.bind(Compiled { finishes: (0..channels).step_by(lanes).map(finish).collect(), resize: self })
+    }
+
+    /// The blend of an output row, and the two lines that it reads.
     #[inline(always)]
-    fn blend<S: Lanes, T: bytemuck::Pod, V: SimdBase<S, Element: bytemuck::Pod>>(
-        &self,
-        task: Task,
-        term: impl Fn(&[T], f32, f32) -> V,
-    ) {
-        let (input, output): (&[T], &mut [V::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
-        let [_, height, width, channels] = self.input;
-        let mut pixel = 0;
+    fn lines<'a, T>(&self, input: &'a [T], row: usize) -> ([f32; 2], [&'a [T]; 2]) {
+        let ([_, height, width, channels], y) = (self.input, self.rows[row % self.rows.len()]);
+        (y.weights, y.sources.map(|source| &input[(row / self.rows.len() * height + source) * width * channels..]))
+    }
+
+    #[inline(always)]
+    fn blend_floats<S: Lanes>(&self, simd: S, task: Task) {
+        let (output, channels, mut pixel): (&mut [f32], _, _) = (cast_slice_mut(task.output), self.input[3], 0);
         for row in task.rows {
-            let y = self.rows[row % self.rows.len()];
-            let lines = y.sources.map(|source| &input[(row / self.rows.len() * height + source) * width * channels..]);
+            let (y, lines) = self.lines::<f32>(cast_slice(task.inputs[0]), row);
             for x in &self.columns {
-                for channel in (0..channels).step_by(V::LEN) {
-                    let [left, right] = [x.sources[0] * channels + channel, x.sources[1] * channels + channel];
-                    let sum = term(&lines[0][left..], y.weights[0], x.weights[0])
-                        + term(&lines[1][left..], y.weights[1], x.weights[0])
-                        + term(&lines[0][right..], y.weights[0], x.weights[1])
-                        + term(&lines[1][right..], y.weights[1], x.weights[1]);
-                    simd::store(sum, &mut output[pixel * channels + channel..]);
+                for channel in (0..channels).step_by(S::LANES) {
+                    let mut terms = [S::f32s::splat(simd, 0.0); 4];
+                    for (corner, term) in terms.iter_mut().enumerate() {
+                        let source = &lines[corner % 2][x.sources[corner / 2] * channels + channel..];
+                        *term = simd::load::<S, S::f32s>(simd, source) * y[corner % 2] * x.weights[corner / 2];
+                    }
+                    simd::store(terms[0] + terms[1] + terms[2] + terms[3], &mut output[pixel * channels + channel..]);
                 }
                 pixel += 1;
             }
@@ -59,31 +76,67 @@ impl Resize {
     }
 }
 
-impl Portable for Resize {
+impl Compiled {
+    /// Integer sums do not depend on their order, so two lines are blended once for all the pixels between them.
+    #[inline(always)]
+    fn blend_bytes<S: Lanes>(&self, simd: S, task: Task) {
+        const PIXELS: usize = 8;
+        let (resize, line): (_, &mut [i32]) = (&self.resize, cast_slice_mut(task.scratch));
+        let ([_, _, width, channels], element_bytes) = (resize.input, resize.epilogue.element_bytes());
+        let (stride, last) = (channels * element_bytes, self.finishes.len() - 1);
+        for (row, first_pixel) in task.rows.zip((0..).step_by(resize.columns.len())) {
+            let (y, [top, bottom]) = resize.lines::<i8>(cast_slice(task.inputs[0]), row);
+            for at in (0..width * channels).step_by(S::LANES) {
+                let sums = simd::load_lanes(simd, &top[at..]) * y[0] as i32
+                    + simd::load_lanes(simd, &bottom[at..]) * y[1] as i32;
+                sums.store_slice(&mut line[at..][..S::LANES]);
+            }
+            // The last vector overwrites the start of the next pixel, so it comes first.
+            for vector in std::iter::once(last).chain(0..last) {
+                let (line, start) = (&line[vector * S::LANES..], vector * S::LANES * element_bytes);
+                for (pixel, columns) in (first_pixel..).step_by(PIXELS).zip(resize.columns.chunks(PIXELS)) {
+                    let mut tile = [[S::i32s::splat(simd, 0)]; PIXELS];
+                    simd::unroll::<PIXELS>(
+                        #[inline(always)]
+                        |at| {
+                            if let Some(x) = columns.get(at) {
+                                for (source, weight) in x.sources.into_iter().zip(x.weights) {
+                                    tile[at][0] += S::i32s::from_slice(simd, &line[source * channels..][..S::LANES])
+                                        * S::f32s::splat(simd, weight).to_int::<S::i32s>();
+                                }
+                            }
+                        },
+                    );
+                    self.finishes[vector].store(
+                        simd,
+                        tile,
+                        columns.len(),
+                        stride,
+                        &mut task.output[pixel * stride + start..],
+                    );
+                }
+            }
+        }
+    }
+}
+
+impl Portable for Compiled {
     fn footprint(&self) -> Footprint {
-        let row = self.columns.len() * self.input[3];
+        let Resize { input: [batch, _, width, channels], rows, columns, epilogue, .. } = &self.resize;
         Footprint {
             name: "resize",
-            row_bytes: 4 * row,
-            scratch_bytes: 0,
-            work: 8 * self.input[0] * self.rows.len() * row,
+            row_bytes: epilogue.element_bytes() * columns.len() * channels,
+            scratch_bytes: 4 * width * channels + simd::MAX_VECTOR_BYTES,
+            work: 32 * batch * rows.len() * columns.len() * channels,
         }
     }
 
     #[inline(always)]
     fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
-        if self.dtype == DType::F32 {
-            self.blend(
-                task,
-                #[inline(always)]
-                |source, y, x| simd::load::<S, S::f32s>(simd, source) * y * x,
-            );
+        if self.resize.dtype == DType::F32 {
+            self.resize.blend_floats(simd, task)
         } else {
-            self.blend(
-                task,
-                #[inline(always)]
-                |source: &[i8], y, x| simd::load_lanes(simd, source) * (y * x) as i32,
-            );
+            self.blend_bytes(simd, task)
         }
         Ok(())
     }

@@ -2,6 +2,8 @@ use std::ops::Range;
 
 use tensor::Shape;
 
+use crate::simd;
+
 /// A tensor read in another order: element `index` of the view is element `offset + index · strides` of the
 /// source. It expresses slices, transpositions, reversals and, with strides of zero, broadcasts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,26 +127,33 @@ impl View {
         target: &mut [U],
         convert: impl Fn(T) -> U,
     ) {
-        let stride = self.inner_stride();
+        let (run, stride) = self.axes[0];
+        // A short run that repeats throughout is read once, and then doubled.
+        let is_periodic = matches!(self.axes[..], [_, (_, 0)]) && run < 16;
+        let mut len = if is_periodic { run.min(target.len()) } else { target.len() };
         self.for_each_run(
-            first..first + target.len(),
+            first..first + len,
             #[inline(always)]
-            |start, place| {
-                let run = &mut target[place];
-                match stride {
-                    0 => run.fill(convert(source[start])),
-                    1 => {
-                        for (element, &value) in run.iter_mut().zip(&source[start..]) {
-                            *element = convert(value);
-                        }
-                    }
-                    _ => {
-                        for (step, element) in run.iter_mut().enumerate() {
-                            *element = convert(source[start.wrapping_add_signed(step as isize * stride)]);
-                        }
+            |start, place| match stride {
+                0 => target[place].fill(convert(source[start])),
+                1 => simd::copy_over::<16, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert),
+                _ => {
+                    for (step, element) in target[place].iter_mut().enumerate() {
+                        *element = convert(source[start.wrapping_add_signed(step as isize * stride)]);
                     }
                 }
             },
         );
+        while len < target.len() {
+            target.copy_within(..len.min(target.len() - len), len);
+            len *= 2;
+        }
+    }
+
+    /// Whether each element keeps its position's remainder by `period`.
+    pub fn keeps_phase(&self, period: usize) -> bool {
+        let ((run, stride), outer) = (self.axes[0], &self.axes[1..]);
+        let mut moves = outer.iter().map(|axis| axis.1.unsigned_abs()).chain([run, self.offset]);
+        period == 1 || (stride == 1 && moves.all(|distance| distance.is_multiple_of(period)))
     }
 }

@@ -3,9 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensor::{Buffer, DType, Window};
 
-use super::staging::{Image, SLACK};
-use super::tile::{self, Coefficients, Panel, Pixels};
-use super::{Convolution, Mixing, weights};
+use super::staging::{Image, Line, SLACK};
+use super::tile::{self, Pixels, Tap};
+use super::weights::Packed;
+use super::{Convolution, Mixing, grouping, weights};
 use crate::simd::{Lanes, Product};
 use crate::{Footprint, Kernel, Task, Violation};
 
@@ -15,28 +16,38 @@ const SMALL_BAND_BYTES: usize = 16 << 10;
 const LARGE_BAND_BYTES: usize = 256 << 10;
 /// A common multiple of the tiles' heights.
 const TILE_ROWS: usize = 24;
+/// A run of up to this many steps is cheaper as a tap for each step than as a loop.
+const SHORT_RUN: usize = 4;
 
 pub(super) struct Banded<P: Product> {
     product: P,
     mixing: Mixing,
     staging: Staging,
     rows: Window,
-    margins: [usize; 2],
-    /// Elements in one input image.
-    image_len: usize,
+    /// Of one input image, in rows and in elements.
+    image: [usize; 2],
     blank_row: Buffer,
-    output: [usize; 4],
-    element_bytes: usize,
+    output_height: usize,
+    row_bytes: usize,
     band_rows: usize,
+    /// The pieces that a band is computed in. A band of several rows is one piece.
+    segments: Vec<Segment>,
     staged_bytes: usize,
     origins: Vec<u32>,
-    taps: Vec<usize>,
+    taps: Vec<Tap>,
     steps: usize,
-    panels: Vec<(Panel, Buffer)>,
-    biases: Buffer,
-    /// What each pixel's inputs are weighed with when the weights keep a zero point.
-    zero_point_factors: Option<Buffer>,
+    packed: Packed,
+    /// When the weights keep a zero point: a pixel's runs of inputs, and what each is weighed with.
+    zero_point_factors: Option<(Vec<Tap>, Buffer)>,
     multiplies: usize,
+}
+
+struct Segment {
+    line: Line,
+    /// Groups of pixels in each row.
+    groups: usize,
+    /// The byte of an output row at which it starts.
+    start: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,57 +60,96 @@ enum Staging {
 
 impl<P: Product> Banded<P> {
     pub fn new(product: P, mut convolution: Convolution) -> Self {
-        if convolution.windows == [Window::POINT; 2] && convolution.mixing == Mixing::Dense {
-            // Without a window, pixels are independent and a band can end at any of them.
+        let (lanes, is_dense) = (P::Simd::LANES, convolution.mixing == Mixing::Dense);
+        let group = grouping::best(&convolution, lanes, P::Simd::REGISTERS / 8);
+        let multiplies =
+            convolution.output()[..3].iter().product::<usize>().saturating_mul(convolution.weights.shape().count());
+        if convolution.windows == [Window::POINT; 2] && is_dense {
+            // Without a window, pixels are independent and a band can end at any group of them.
             let [batch, height, width, channels] = convolution.input;
-            convolution.input = [1, batch * height * width, 1, channels];
+            convolution.input = [1, (batch * height * width).div_ceil(group), group, channels];
         }
         let Convolution { mixing, input: [_, height, width, channels], windows: [rows, columns], .. } = convolution;
-        let output @ [_, output_height, output_width, output_channels] = convolution.output();
-        let margins = [columns.before, columns.reach(output_width).saturating_sub(columns.before + width)];
-        let is_padded = margins != [0, 0] || rows.before + rows.after > 0;
+        let [_, output_height, output_width, output_channels] = convolution.output();
+        let (output_pixel_bytes, groups) =
+            (output_channels * convolution.epilogue.element_bytes(), output_width.div_ceil(group));
+        let is_padded = columns.before + columns.after + rows.before + rows.after > 0;
         let staging = match mixing {
             Mixing::Depthwise if P::DEPTH > 1 => Staging::RowGroups,
             Mixing::Dense if P::IS_FLOAT && !is_padded => Staging::None,
             _ => Staging::Rows,
         };
+        let convolution = grouping::grouped(convolution, group);
 
-        let pixel_bytes = channels * if mixing == Mixing::Dense { size_of::<P::Input>() } else { 4 };
-        let line_bytes = (margins[0] + width + margins[1]) * pixel_bytes;
+        let pixel_bytes = channels * if is_dense { size_of::<P::Input>() } else { 4 };
         // Staged lines from one output row to the next, and those that the taps of one output row are on.
         let (lines_per_row, tap_lines): (usize, Vec<usize>) = match staging {
             Staging::RowGroups => (rows.size.div_ceil(P::DEPTH), (0..rows.size.div_ceil(P::DEPTH)).collect()),
             _ => (rows.stride, (0..rows.size).map(|tap| tap * rows.dilation).collect()),
         };
-        // Adjacent pixels of a dense window make one run of inputs.
-        let run_pixels = if mixing == Mixing::Dense && columns.dilation == 1 { columns.size } else { 1 };
-        let tap = |line: usize, x: usize| line * line_bytes + x * columns.dilation * pixel_bytes;
-        let mut taps: Vec<usize> = tap_lines
-            .iter()
-            .flat_map(|&line| (0..columns.size).step_by(run_pixels).map(move |x| tap(line, x)))
-            .collect();
-
-        let panels = Panel::cover::<P>(output_channels, &convolution.epilogue);
-        let (run, mut zero_point_factors) = (run_pixels * channels, None);
-        let (steps, packed): (usize, Vec<Buffer>) = if mixing == Mixing::Dense {
-            let mut zero_point = convolution.weight_zero_point;
-            if !weights::can_centre::<P>(&convolution) {
-                zero_point_factors = Some(weights::zero_point_factors::<P>(std::mem::take(&mut zero_point), run));
+        // Row groups take four times the bytes of their input, so that a wide row alone overflows the cache.
+        let most_groups = SMALL_BAND_BYTES / (lines_per_row * group * columns.stride * pixel_bytes);
+        let segment_groups = match staging {
+            Staging::RowGroups if 2 * groups > 3 * most_groups => {
+                most_groups.max(1).next_multiple_of(TILE_ROWS / 2).min(groups)
             }
-            (
-                run.div_ceil(P::STEP_DEPTH),
-                panels.iter().map(|panel| weights::dense::<P>(&convolution, panel, run, zero_point)).collect(),
-            )
+            _ => groups,
+        };
+        let line_pixels = match staging {
+            Staging::None => width,
+            _ => columns.reach(segment_groups * group),
+        };
+        let segment = |first: usize| {
+            let start = first * group * columns.stride * channels;
+            let line = Line::new(start, line_pixels * channels, columns.before * channels, width * channels);
+            Segment { line, groups: segment_groups.min(groups - first), start: first * group * output_pixel_bytes }
+        };
+        let segments: Vec<Segment> = (0..groups).step_by(segment_groups).map(segment).collect();
+
+        // Adjacent pixels of a dense window make one run of inputs.
+        let run_pixels = if is_dense && columns.dilation == 1 { columns.reach(group) } else { 1 };
+        let line_bytes = line_pixels * pixel_bytes;
+        let run = |line: usize, x: usize| line * line_bytes + x * columns.dilation * pixel_bytes;
+        let runs: Vec<usize> = tap_lines
+            .iter()
+            .flat_map(|&line| (0..columns.size).step_by(run_pixels).map(move |x| run(line, x)))
+            .collect();
+        // Each run as `count` taps that are `apart` bytes apart and have `steps` steps.
+        let taps_of = |count: usize, apart: usize, steps: usize| -> Vec<Tap> {
+            let inputs = runs.iter().flat_map(|run| (0..count).map(move |part| run + part * apart));
+            inputs.enumerate().map(|(index, input)| Tap { input, step: index * steps }).collect()
+        };
+        let mut zero_point_factors = None;
+        let (taps, steps, packed) = if is_dense {
+            let (run, mut zero_point) = (run_pixels * channels, convolution.weight_zero_point);
+            if !weights::can_centre::<P>(&convolution) {
+                zero_point_factors =
+                    Some((taps_of(1, 0, 0), weights::zero_point_factors::<P>(std::mem::take(&mut zero_point), run)));
+            }
+            let packed =
+                Packed::new::<P>(&convolution, |panel| weights::dense::<P>(&convolution, panel, run, zero_point));
+            match run.div_ceil(P::STEP_DEPTH) {
+                steps @ ..=SHORT_RUN if runs.len() > 1 && P::STEP_DEPTH == P::DEPTH => {
+                    (taps_of(steps, 4, 1), 1, packed)
+                }
+                steps => (taps_of(1, 0, steps), steps, packed),
+            }
         } else {
             let parts = weights::depthwise_parts::<P>(&convolution);
-            taps = taps.into_iter().flat_map(|tap| std::iter::repeat_n(tap, parts.len())).collect();
-            (1, panels.iter().map(|panel| weights::depthwise::<P>(&convolution, panel, &parts)).collect())
+            (
+                taps_of(parts.len(), 0, 1),
+                1,
+                Packed::new::<P>(&convolution, |panel| weights::depthwise::<P>(&convolution, panel, &parts)),
+            )
         };
 
-        let weight_bytes: usize = packed.iter().map(|panel| panel.len()).sum();
-        let budget = weight_bytes.clamp(SMALL_BAND_BYTES, LARGE_BAND_BYTES);
-        let band_rows = band_rows(output_height, output_width, budget / (lines_per_row * line_bytes));
-        let origin = |y: usize, x: usize| (y * lines_per_row * line_bytes + x * columns.stride * pixel_bytes) as u32;
+        let budget = packed.bytes().clamp(SMALL_BAND_BYTES, LARGE_BAND_BYTES);
+        let band_rows = match segments.len() == 1 && output_width.is_multiple_of(group) {
+            true => band_rows(output_height, groups, budget / (lines_per_row * line_bytes)),
+            false => 1,
+        };
+        let origin =
+            |y: usize, x: usize| (y * lines_per_row * line_bytes + x * group * columns.stride * pixel_bytes) as u32;
         let lines = (band_rows - 1) * lines_per_row + tap_lines[tap_lines.len() - 1] + 1;
         let blank = if P::IS_FLOAT { 0 } else { convolution.input_zero_point as u8 };
         Self {
@@ -107,34 +157,39 @@ impl<P: Product> Banded<P> {
             mixing,
             staging,
             rows,
-            margins: margins.map(|pixels| pixels * channels),
-            image_len: height * width * channels,
-            blank_row: Buffer::copy_of(&vec![blank; width * channels * size_of::<P::Source>()]),
-            output,
-            element_bytes: convolution.epilogue.element_bytes(),
+            image: [height, width * channels],
+            blank_row: Buffer::copy_of(&vec![blank; width * channels * size_of::<P::Source>() + SLACK]),
+            output_height,
+            row_bytes: output_width * output_pixel_bytes,
             band_rows,
+            segments,
             staged_bytes: if staging == Staging::None {
                 0
             } else {
                 (lines * line_bytes + SLACK).next_multiple_of(Buffer::ALIGNMENT)
             },
-            origins: (0..band_rows).flat_map(|y| (0..output_width).map(move |x| origin(y, x))).collect(),
+            origins: (0..band_rows).flat_map(|y| (0..segment_groups).map(move |x| origin(y, x))).collect(),
             taps,
             steps,
-            panels: panels.into_iter().zip(packed).collect(),
-            biases: weights::biases::<P>(&convolution),
+            packed,
             zero_point_factors,
-            multiplies: (output[0] * output_height * output_width).saturating_mul(convolution.weights.shape().count()),
+            multiplies,
         }
     }
 
-    /// Computes `band` of the rows of one image.
-    fn run_band(&self, image: &Image<P>, band: std::ops::Range<usize>, output: &mut [u8], scratch: &mut [u8]) {
-        let Self { product, mixing, .. } = *self;
-        let (staged, corrections) = scratch.split_at_mut(self.staged_bytes);
-        let origins = &self.origins[..band.len() * self.output[2]];
+    /// Computes `groups` of each row in a `band` of one image.
+    fn run_band(
+        &self,
+        image: &Image<P>,
+        band: std::ops::Range<usize>,
+        groups: usize,
+        output: &mut [u8],
+        scratch: &mut [u8],
+    ) {
+        let (product, (staged, corrections)) = (self.product, scratch.split_at_mut(self.staged_bytes));
+        let origins = &self.origins[..band.len() * groups];
         let staged: &[u8] = match self.staging {
-            Staging::None => cast_slice(&image.elements[band.start * self.rows.stride * image.blank_row.len()..]),
+            Staging::None => cast_slice(&image.elements[band.start * self.rows.stride * image.width..]),
             Staging::Rows => {
                 product.enter(
                     #[inline(always)]
@@ -151,22 +206,15 @@ impl<P: Product> Banded<P> {
             }
         };
         let mut pixels = Pixels { staged, origins, taps: &self.taps, steps: self.steps, corrections: &[] };
-        if let Some(factors) = &self.zero_point_factors {
-            let corrections = cast_slice_mut(&mut corrections[..4 * origins.len()]);
+        if let Some((taps, factors)) = &self.zero_point_factors {
+            let corrections = cast_slice_mut(&mut corrections[..4 * origins.len().next_multiple_of(P::Simd::LANES)]);
             product.enter(
                 #[inline(always)]
-                || tile::weigh_pixels(product, pixels, factors, corrections),
+                || tile::weigh_pixels(product, Pixels { taps, ..pixels }, factors, corrections),
             );
             pixels.corrections = corrections;
         }
-        let biases: &[i32] = cast_slice(&self.biases);
-        let last = self.panels.len() - 1;
-        for (panel, weights) in self.panels[last..].iter().chain(&self.panels[..last]) {
-            let stride = panel.vectors * P::Simd::LANES * P::STEP_DEPTH * size_of::<P::Weight>();
-            let coefficients = Coefficients { weights, stride, biases: &biases[panel.channels.start..] };
-            let output = &mut output[panel.channels.start * self.element_bytes..];
-            tile::multiply(product, mixing, panel, pixels, coefficients, self.output[3] * self.element_bytes, output);
-        }
+        self.packed.multiply(product, pixels, output);
     }
 }
 
@@ -181,8 +229,9 @@ impl<P: Product> Kernel for Banded<P> {
     fn footprint(&self) -> Footprint {
         Footprint {
             name: if self.mixing == Mixing::Dense { "convolution" } else { "depthwise" },
-            row_bytes: self.output[2] * self.output[3] * self.element_bytes,
-            scratch_bytes: self.staged_bytes + 4 * self.origins.len(),
+            row_bytes: self.row_bytes,
+            scratch_bytes: self.staged_bytes + 4 * self.origins.len() + SLACK,
+
             work: self
                 .multiplies
                 .saturating_mul(if self.mixing == Mixing::Dense { 1 } else { 4 } * size_of::<P::Source>()),
@@ -194,21 +243,17 @@ impl<P: Product> Kernel for Banded<P> {
     }
 
     fn run(&self, task: Task) -> Result<(), Violation> {
-        let (input, height): (&[P::Source], _) = (cast_slice(task.inputs[0]), self.output[1]);
-        let row_bytes = self.footprint().row_bytes;
-        let mut row = task.rows.start;
+        let (input, [height, width]): (&[P::Source], _) = (cast_slice(task.inputs[0]), self.image);
+        let (blank_row, mut row) = (cast_slice(&self.blank_row), task.rows.start);
         while row < task.rows.end {
-            let elements = &input[row / height * self.image_len..][..self.image_len];
-            let image =
-                Image { elements, blank_row: cast_slice(&self.blank_row), rows: self.rows, margins: self.margins };
-            let first = row % height;
-            let len = self.band_rows.min(height - first).min(task.rows.end - row);
-            self.run_band(
-                &image,
-                first..first + len,
-                &mut task.output[(row - task.rows.start) * row_bytes..],
-                task.scratch,
-            );
+            let (elements, first) = (&input[row / self.output_height * height * width..], row % self.output_height);
+            let elements = &elements[..elements.len().min(height * width)];
+            let len = self.band_rows.min(self.output_height - first).min(task.rows.end - row);
+            for &Segment { line, groups, start } in &self.segments {
+                let image = Image { elements, width, blank_row, rows: self.rows, line };
+                let output = &mut task.output[(row - task.rows.start) * self.row_bytes + start..];
+                self.run_band(&image, first..first + len, groups, output, task.scratch);
+            }
             row += len;
         }
         Ok(())

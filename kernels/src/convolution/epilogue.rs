@@ -1,12 +1,14 @@
 //! What becomes of a tile's sums before they are stored.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{Buffer, DType};
 
-use crate::simd::{self, Lanes, MAX_VECTOR_BYTES, Tile};
+use crate::simd::{self, Lanes, MAX_VECTOR_BYTES, Tile, unroll};
+use crate::upper_half::UpperHalf;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Epilogue {
@@ -22,25 +24,46 @@ pub enum Epilogue {
 pub struct Requantize {
     /// One valid scale for each channel.
     pub scales: Vec<Scale>,
-    /// For each channel, a bound on the magnitude of its sums that lies in the domain of its scale.
-    pub sum_bounds: Vec<i64>,
+    /// For each channel, bounds on its sums that lie in the domain of its scale.
+    pub sum_ranges: Vec<[i32; 2]>,
     pub rounding: Rounding,
     pub zero_point: i8,
     pub limits: [i8; 2],
 }
 
+impl Requantize {
+    fn upper_half(&self, channel: usize) -> Option<UpperHalf> {
+        let (scale, range) = (self.scales[channel], self.sum_ranges[channel]);
+        // A converter gives a dead channel a huge bias and a tiny scale, which leave no headroom.
+        let [least, most] =
+            range.map(|sum| DType::I8.saturate(scale.apply(sum, self.rounding) + i64::from(self.zero_point)));
+        if least == most {
+            return Some(UpperHalf::constant(least as i32));
+        }
+        UpperHalf::new(scale, self.rounding, self.zero_point.into())
+            .filter(|form| -form.limit() <= range[0] && range[1] <= form.limit())
+    }
+}
+
 impl Epilogue {
-    pub(super) fn element_bytes(&self) -> usize {
+    /// For all the channels `times` over.
+    pub(crate) fn repeated(&self, times: usize) -> Self {
+        let Self::Requantize(one) = self else { return self.clone() };
+        Self::Requantize(Requantize {
+            scales: one.scales.repeat(times),
+            sum_ranges: one.sum_ranges.repeat(times),
+            ..*one
+        })
+    }
+
+    pub(crate) fn element_bytes(&self) -> usize {
         if matches!(self, Self::Requantize(_)) { DType::I8.size() } else { 4 }
     }
 }
 
 /// The cheapest exact way to requantize a panel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Method {
-    /// The sums have bits to spare. Shifted left by those, the upper half of their product with the multiplier is the
-    /// exact product in units of 2^30 or less. Every rounding addend is a multiple of that unit, so the lower half
-    /// cannot matter.
     UpperHalf,
     /// The same, where the addend depends on the sign: double rounding with negative results that are not clamped.
     SignedUpperHalf,
@@ -54,21 +77,20 @@ enum Constant {
     Multiplier,
     Shift,
     Headroom,
-    UpperShift,
     Addend,
     NegativeAddend,
 }
 
-const CONSTANTS: usize = 6;
+const CONSTANTS: usize = 5;
 
 /// An [`Epilogue`] for one panel.
-pub(super) enum Finish {
+pub(crate) enum Finish {
     Store,
     Clamp([f32; 2]),
     Requantize(PanelRequantize),
 }
 
-pub(super) struct PanelRequantize {
+pub(crate) struct PanelRequantize {
     method: Method,
     /// For each vector of channels, one vector of each [`Constant`].
     constants: Buffer,
@@ -87,21 +109,21 @@ impl Finish {
         };
         let Requantize { rounding, zero_point, limits, .. } = *requantize;
         let mut constants = vec![0; CONSTANTS * channels.len().next_multiple_of(lanes)];
-        let mut method = Method::UpperHalf;
-        for (index, channel) in channels.enumerate() {
-            let Scale { multiplier, shift } = requantize.scales[channel];
-            let headroom = (33 - shift).max(2);
-            let upper_shift = shift + headroom - 32;
-            let nudge = i32::from(rounding == Rounding::Double && shift > 31);
-            // The zero point joins the addend, which must leave room for the product's upper half.
-            let fits = upper_shift <= 22 && requantize.sum_bounds[channel] << headroom <= i32::MAX.into();
-            let addend = if fits { (2 * i32::from(zero_point) + 1) << (upper_shift - 1) } else { 0 };
-            method = method.max(match (fits, nudge == 1 && limits[0] < zero_point) {
-                (false, _) => Method::Full,
-                (true, true) => Method::SignedUpperHalf,
-                (true, false) => Method::UpperHalf,
-            });
-            let values = [multiplier, shift, headroom, upper_shift, addend + nudge, addend - nudge];
+        let forms: Option<Vec<UpperHalf>> = channels.clone().map(|channel| requantize.upper_half(channel)).collect();
+        let method = match &forms {
+            None => Method::Full,
+            Some(forms) if limits[0] < zero_point && forms.iter().any(|form| form.addends[0] != form.addends[1]) => {
+                Method::SignedUpperHalf
+            }
+            Some(_) => Method::UpperHalf,
+        };
+        for (index, scale) in requantize.scales[channels].iter().enumerate() {
+            let values = match forms.as_ref().map(|forms| forms[index]) {
+                Some(UpperHalf { multiplier, shift, headroom, addends: [up, down] }) => {
+                    [multiplier, shift, headroom, up, down]
+                }
+                None => [scale.multiplier, scale.shift, 0, 0, 0],
+            };
             for (constant, value) in values.into_iter().enumerate() {
                 constants[(index / lanes * CONSTANTS + constant) * lanes + index % lanes] = value;
             }
@@ -126,27 +148,57 @@ impl Finish {
                 requantize.scale(simd, &mut tile);
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES / 4];
                 let (sums, [min, max]) = (tile.as_flattened(), requantize.limits);
-                for first in (0..ROWS * VECTORS).step_by(4) {
-                    let at = |index: usize| sums[(first + index).min(ROWS * VECTORS - 1)];
-                    let packed = simd.pack_bytes([at(0), at(1), at(2), at(3)]).max(min).min(max);
-                    packed.bitcast::<S::u8s>().store_slice(&mut bytes[first * S::LANES..][..4 * S::LANES]);
-                }
+                unroll::<8>(
+                    #[inline(always)]
+                    |group| {
+                        if 4 * group < ROWS * VECTORS {
+                            let at = |index: usize| sums[(4 * group + index).min(ROWS * VECTORS - 1)];
+                            let packed = simd.pack_bytes([at(0), at(1), at(2), at(3)]).max(min).min(max);
+                            packed.bitcast::<S::u8s>().store_slice(&mut bytes[4 * group * S::LANES..][..4 * S::LANES]);
+                        }
+                    },
+                );
                 store_rows::<ROWS>(&bytes, VECTORS * S::LANES, rows, stride, output);
             }
             Self::Store | Self::Clamp(_) => {
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES];
                 if let Self::Clamp([min, max]) = *self {
-                    for sums in tile.as_flattened_mut() {
-                        *sums = simd::clamp::<S>(sums.bitcast(), min.simd_into(simd), max.simd_into(simd)).bitcast();
-                    }
+                    let (min, max) = (min.simd_into(simd), max.simd_into(simd));
+                    each_sum(
+                        &mut tile,
+                        #[inline(always)]
+                        |sum, _, _| *sum = simd::clamp::<S>(sum.bitcast(), min, max).bitcast(),
+                    );
                 }
-                for (index, sums) in tile.as_flattened().iter().enumerate() {
-                    sums.bitcast::<S::u8s>().store_slice(&mut bytes[index * 4 * S::LANES..][..4 * S::LANES]);
-                }
+                each_sum(
+                    &mut tile,
+                    #[inline(always)]
+                    |sum, row, vector| {
+                        sum.bitcast::<S::u8s>()
+                            .store_slice(&mut bytes[(row * VECTORS + vector) * 4 * S::LANES..][..4 * S::LANES])
+                    },
+                );
                 store_rows::<ROWS>(&bytes, VECTORS * 4 * S::LANES, rows, stride, output);
             }
         }
     }
+}
+
+/// Calls `body` with each sum, its row and its vector, one vector's rows after another.
+#[inline(always)]
+pub(super) fn each_sum<V, const ROWS: usize, const VECTORS: usize>(
+    tile: &mut [[V; VECTORS]; ROWS],
+    mut body: impl FnMut(&mut V, usize, usize),
+) {
+    unroll::<VECTORS>(
+        #[inline(always)]
+        |vector| {
+            unroll::<ROWS>(
+                #[inline(always)]
+                |row| body(&mut tile[row][vector], row, vector),
+            )
+        },
+    );
 }
 
 #[inline(always)]
@@ -159,52 +211,73 @@ fn store_rows<const ROWS: usize>(tile: &[u8], width: usize, rows: usize, stride:
         }
     } else {
         // A copy, so that the common case above can keep the tile in registers.
-        let mut spilled = [0u8; 32 * MAX_VECTOR_BYTES];
-        spilled[..ROWS * width].copy_from_slice(&tile[..ROWS * width]);
-        for (row, target) in spilled.chunks_exact(width).take(rows).zip((0..).step_by(stride)) {
-            let len = width.min(output.len() - target);
-            output[target..][..len].copy_from_slice(&row[..len]);
-        }
+        let mut spilled = [const { MaybeUninit::uninit() }; 32 * MAX_VECTOR_BYTES];
+        store_last_rows(
+            spilled[..ROWS * width].write_copy_of_slice(&tile[..ROWS * width]),
+            width,
+            rows,
+            stride,
+            output,
+        );
+    }
+}
+
+#[inline(never)]
+fn store_last_rows(tile: &[u8], width: usize, rows: usize, stride: usize, output: &mut [u8]) {
+    for row in 0..rows {
+        let (target, source) = (&mut output[row * stride..], &tile[row * width..][..width]);
+        let len = width.min(target.len());
+        target[..len].copy_from_slice(&source[..len]);
     }
 }
 
 impl PanelRequantize {
     #[inline(always)]
     fn scale<S: Lanes, const ROWS: usize, const VECTORS: usize>(&self, simd: S, tile: &mut Tile<S, ROWS, VECTORS>) {
-        let constants: &[i32] = &bytemuck::cast_slice(&self.constants)[..VECTORS * CONSTANTS * S::LANES];
-        macro_rules! each_sum {
-            (|$sum:ident, $($name:ident: $constant:ident),*| $scaled:expr) => {
-                for vector in 0..VECTORS {
-                    $(
-                        let at = (vector * CONSTANTS + Constant::$constant as usize) * S::LANES;
-                        let $name = S::i32s::from_slice(simd, &constants[at..][..S::LANES]);
-                    )*
-                    for row in tile.iter_mut() {
-                        let $sum = row[vector];
-                        row[vector] = $scaled;
-                    }
-                }
+        if self.method == Method::Full {
+            let mut copy = *tile;
+            self.scale_fully(simd, copy.as_flattened_mut(), VECTORS);
+            return *tile = copy;
+        }
+        let constants = &self.constants[..VECTORS * CONSTANTS * S::LANES * 4];
+        macro_rules! scale_with {
+            (|$sum:ident, $get:ident| $addend:expr) => {
+                each_sum(
+                    tile,
+                    #[inline(always)]
+                    |$sum, _, vector| {
+                        let $get = |which| constant(simd, constants, vector, which);
+                        let upper = simd.mul_high(*$sum << $get(Constant::Headroom), $get(Constant::Multiplier));
+                        *$sum = (upper + $addend) >> $get(Constant::Shift);
+                    },
+                )
             };
         }
-        match self.method {
-            Method::UpperHalf => {
-                each_sum!(|sum, multiplier: Multiplier, left: Headroom, right: UpperShift, addend: Addend| {
-                    (simd.mul_high(sum << left, multiplier) + addend) >> right
-                })
-            }
-            Method::SignedUpperHalf => {
-                each_sum!(|sum,
-                           multiplier: Multiplier,
-                           left: Headroom,
-                           right: UpperShift,
-                           up: Addend,
-                           down: NegativeAddend| {
-                    (simd.mul_high(sum << left, multiplier) + sum.simd_lt(0).select(down, up)) >> right
-                })
-            }
-            Method::Full => each_sum!(|sum, multiplier: Multiplier, shift: Shift| {
-                simd::rescale(simd, sum, multiplier, shift.max(2), self.nudge) + self.zero_point
-            }),
+        if self.method == Method::UpperHalf {
+            scale_with!(|sum, get| get(Constant::Addend));
+        } else {
+            scale_with!(|sum, get| sum.simd_lt(0).select(get(Constant::NegativeAddend), get(Constant::Addend)));
         }
     }
+
+    /// Rare enough to be kept out of every tile's code.
+    #[inline(never)]
+    fn scale_fully<S: Lanes>(&self, simd: S, sums: &mut [S::i32s], vectors: usize) {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (sum, vector) in sums.iter_mut().zip((0..vectors).cycle()) {
+                    let multiplier = constant(simd, &self.constants, vector, Constant::Multiplier);
+                    let shift = constant(simd, &self.constants, vector, Constant::Shift);
+                    *sum = simd::rescale(simd, *sum, multiplier, shift.max(2), self.nudge) + self.zero_point;
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn constant<S: Lanes>(simd: S, constants: &[u8], vector: usize, which: Constant) -> S::i32s {
+    let at = (vector * CONSTANTS + which as usize) * 4 * S::LANES;
+    S::u8s::from_slice(simd, &constants[at..][..4 * S::LANES]).bitcast()
 }

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
 
 use super::staging::{self, SLACK};
-use super::tile::{self, Coefficients, Panel, Pixels};
+use super::tile::{self, Coefficients, Panel, Pixels, Tap};
 use super::{Epilogue, Mixing, largest_distance, weights, with_product};
 use crate::simd::{Lanes, Operand, Product, Vector};
 use crate::{Footprint, Isa, Kernel, Task, Violation};
@@ -141,10 +141,15 @@ impl<P: Product> Kernel for Multiplier<P> {
             let len = BAND_ROWS.min(rows - row % rows).min(task.rows.end - row);
             product.enter(
                 #[inline(always)]
-                || staging::convert::<P>(&a[row * depth..][..len * depth], cast_slice_mut(staged)),
+                || staging::convert::<P>(&a[row * depth..], len * depth, cast_slice_mut(staged)),
             );
-            let mut pixels =
-                Pixels { staged, origins: &self.origins[..len], taps: &[0], steps: self.steps(), corrections: &[] };
+            let mut pixels = Pixels {
+                staged,
+                origins: &self.origins[..len],
+                taps: Tap::ONLY,
+                steps: self.steps(),
+                corrections: &[],
+            };
             if let Some(factors) = &self.zero_point_factors {
                 let corrections = cast_slice_mut(corrections);
                 product.enter(
@@ -159,6 +164,7 @@ impl<P: Product> Kernel for Multiplier<P> {
                     weights: &packed[4 * first..],
                     stride: 4 * self.width(),
                     biases: &cast_slice(biases)[first..],
+                    next: packed,
                 };
                 let output = &mut task.output[(row - task.rows.start) * row_bytes + first * epilogue.element_bytes()..];
                 tile::multiply(product, Mixing::Dense, panel, pixels, coefficients, row_bytes, output);

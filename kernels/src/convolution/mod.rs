@@ -6,16 +6,21 @@
 
 mod banded;
 mod epilogue;
+mod grouping;
 mod matmul;
 mod peak;
 mod staging;
 mod tile;
+mod unpadded;
 mod weights;
 
+pub(crate) use epilogue::Finish;
 pub use epilogue::{Epilogue, Requantize};
 pub use matmul::MatMul;
 use tensor::{DType, Tensor, Window};
 
+use crate::isa::with_lanes;
+use crate::simd::Floats;
 use crate::{Isa, Kernel};
 
 /// Which input channels an output channel reads.
@@ -38,7 +43,7 @@ pub struct Convolution {
     pub bias: Tensor,
     pub input_zero_point: i32,
     pub weight_zero_point: i32,
-    /// Integer sums wrap: the caller proves from [`sum_bounds`](Self::sum_bounds) that they need not.
+    /// Integer sums wrap: the caller proves from [`sum_ranges`](Self::sum_ranges) that they need not.
     pub epilogue: Epilogue,
 }
 
@@ -81,11 +86,15 @@ impl Convolution {
         [batch, self.windows[0].output_extent(height), self.windows[1].output_extent(width), self.bias.shape().count()]
     }
 
-    /// For each output channel of an int8 convolution, a bound on the magnitude of its sum and all partial sums.
-    pub fn sum_bounds(&self) -> Vec<i64> {
+    /// For each output channel of an int8 convolution, bounds on its sum, and on any partial sum with its bias.
+    pub fn sum_ranges(&self) -> Vec<[i64; 2]> {
         let largest_input = largest_distance(self.input_zero_point);
         let weights = weights::channel_sums(self, |weight| weight.abs());
-        weights.into_iter().zip(self.bias.ints()).map(|(sum, bias)| sum * largest_input + bias.abs()).collect()
+        weights
+            .into_iter()
+            .zip(self.bias.ints())
+            .map(|(sum, bias)| [-1, 1].map(|sign| bias + sign * sum * largest_input))
+            .collect()
     }
 
     /// Bytes that the padded input of one output row takes. A caller that is given odd paddings checks this first.
@@ -98,6 +107,9 @@ impl Convolution {
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
         let lanewise = self.mixing == Mixing::Depthwise;
+        if lanewise && self.weights.dtype() == DType::F32 && unpadded::suits(&self) {
+            return with_lanes!(isa, simd => Box::new(unpadded::Unpadded::new(Floats(simd), self)) as Box<dyn Kernel>);
+        }
         with_product!(isa, self.weights.dtype(), lanewise, product => Box::new(banded::Banded::new(product, self)))
     }
 }

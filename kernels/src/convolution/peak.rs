@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use tensor::{Buffer, DType};
 
-use super::tile::{self, Coefficients, Panel, Pixels};
+use super::tile::{self, Coefficients, Panel, Pixels, Tap};
 use super::{Epilogue, Mixing, with_product};
 use crate::Isa;
 use crate::simd::{Lanes, Product};
@@ -21,8 +21,8 @@ fn measure<P: Product>(product: P) -> f64 {
     const STEPS: usize = 1024;
     let channels = P::Simd::LANES * P::Simd::REGISTERS / 8;
     let (panel, zeros) = (&Panel::cover::<P>(channels, &Epilogue::None)[0], Buffer::zeroed(8 * STEPS));
-    let pixels = Pixels { staged: &zeros, origins: &[0; PIXELS], taps: &[0], steps: STEPS, corrections: &[] };
-    let coefficients = Coefficients { weights: &zeros, stride: 0, biases: bytemuck::cast_slice(&zeros) };
+    let pixels = Pixels { staged: &zeros, origins: &[0; PIXELS], taps: Tap::ONLY, steps: STEPS, corrections: &[] };
+    let coefficients = Coefficients { weights: &zeros, stride: 0, biases: bytemuck::cast_slice(&zeros), next: &zeros };
     let mut output = Buffer::zeroed(4 * PIXELS * channels);
     let seconds = |_| {
         let start = Instant::now();

@@ -11,40 +11,61 @@ use crate::simd::{Lanes, Operand, Product};
 /// Bytes after staged data that whole-vector stores may overwrite and whole-vector loads may read.
 pub(super) const SLACK: usize = 4 * crate::simd::MAX_VECTOR_BYTES;
 
-/// One image of a batch, and the padding around it.
+/// One image of a batch, and the part of each padded row that is staged.
 pub(super) struct Image<'a, P: Product> {
     pub elements: &'a [P::Source],
-    /// A row of the input's zero point.
+    /// Elements in a row.
+    pub width: usize,
+    /// More than a row of the input's zero point.
     pub blank_row: &'a [P::Source],
     pub rows: Window,
-    /// Elements of padding before and after each row.
-    pub margins: [usize; 2],
+    pub line: Line,
+}
+
+/// A stretch of a padded row, in elements: padding, then a part of the row, then padding.
+#[derive(Clone, Copy)]
+pub(super) struct Line {
+    before: usize,
+    first: usize,
+    count: usize,
+    after: usize,
+}
+
+impl Line {
+    /// `len` elements from `start`, of a row of `width` that has `margin` before it.
+    pub fn new(start: usize, len: usize, margin: usize, width: usize) -> Self {
+        let (before, first) = (margin.saturating_sub(start).min(len), start.saturating_sub(margin).min(width));
+        let count = (width - first).min(len - before);
+        Self { before, first, count, after: len - before - count }
+    }
 }
 
 impl<P: Product> Image<'_, P> {
-    /// A row of the padded image, without its margins. The slice goes on past the row where it can.
+    /// The line's part of a row of the padded image. The slice goes on past it where it can.
     #[inline(always)]
     fn row(&self, padded: usize) -> &[P::Source] {
-        let start = padded.wrapping_sub(self.rows.before).saturating_mul(self.blank_row.len());
-        if start < self.elements.len() { &self.elements[start..] } else { self.blank_row }
+        let start = padded.wrapping_sub(self.rows.before).saturating_mul(self.width);
+        if start < self.elements.len() { &self.elements[start + self.line.first..] } else { self.blank_row }
     }
 
     /// The padded rows that `outputs` read, one after the other.
     #[inline(always)]
     pub fn stage_rows(&self, outputs: Range<usize>, staged: &mut [u8]) {
-        let staged: &mut [P::Input] = cast_slice_mut(staged);
-        let (width, [before, after]) = (self.blank_row.len(), self.margins);
+        let (staged, Line { before, count, after, .. }): (&mut [P::Input], _) = (cast_slice_mut(staged), self.line);
         let rows = outputs.start * self.rows.stride..outputs.start * self.rows.stride + self.rows.reach(outputs.len());
-        if before + after == 0 && self.rows.before + self.rows.after == 0 && self.rows.stride <= self.rows.span() {
-            return convert::<P>(&self.elements[rows.start * width..rows.end * width], staged);
+        let skips_rows = self.rows.stride > self.rows.span();
+        if before + after + self.rows.before + self.rows.after == 0 && count == self.width && !skips_rows {
+            let source = &self.elements[rows.start * count..];
+            return convert::<P>(source, source.len().min(rows.len() * count), staged);
         }
         let blank = P::Input::from_source(self.blank_row[0]);
-        for (index, (row, target)) in rows.zip(staged.chunks_exact_mut(before + width + after)).enumerate() {
-            if index % self.rows.stride < self.rows.span() {
-                target[..before].fill(blank);
-                convert::<P>(&self.row(row)[..width], &mut target[before..]);
-                target[before + width..].fill(blank);
-            }
+        for (index, row) in
+            rows.enumerate().filter(|(index, _)| !skips_rows || index % self.rows.stride < self.rows.span())
+        {
+            let target = &mut staged[index * (before + count + after)..];
+            fill_over::<64, _>(blank, before, target);
+            convert::<P>(self.row(row), count, &mut target[before..]);
+            fill_over::<64, _>(blank, after, &mut target[before + count..]);
         }
     }
 
@@ -52,31 +73,36 @@ impl<P: Product> Image<'_, P> {
     /// that holds its value in all those rows.
     #[inline(always)]
     pub fn stage_row_groups(&self, product: P, outputs: Range<usize>, staged: &mut [u8]) {
-        let staged: &mut [i32] = cast_slice_mut(staged);
-        let (width, [before, after]) = (self.blank_row.len(), self.margins);
+        let (mut staged, Line { before, count, after, .. }): (&mut [i32], _) = (cast_slice_mut(staged), self.line);
         let blank =
             bytemuck::pod_read_unaligned(&bytemuck::cast_slice(&[P::Input::from_source(self.blank_row[0]); 4])[..4]);
-        let mut start = 0;
         for output in outputs {
             for first_tap in (0..self.rows.size).step_by(P::DEPTH) {
                 // Taps past the kernel's end have zero weights, so any row will do for them.
                 let row = |tap: usize| {
                     self.row(output * self.rows.stride + (first_tap + tap).min(self.rows.size - 1) * self.rows.dilation)
                 };
-                staged[start..][..before].fill(blank);
-                interleave::<P, true>(product, [row(0), row(1), row(2), row(3)], width, &mut staged[start + before..]);
-                staged[start + before + width..][..after].fill(blank);
-                start += before + width + after;
+                fill_over::<32, _>(blank, before, staged);
+                interleave::<P, true>(product, [row(0), row(1), row(2), row(3)], count, &mut staged[before..]);
+                fill_over::<32, _>(blank, after, &mut staged[before + count..]);
+                staged = &mut staged[before + count + after..];
             }
         }
     }
 }
 
+/// Writes `len` copies of `value`, and more up to a multiple of `CHUNK`.
 #[inline(always)]
-pub(super) fn convert<P: Product>(source: &[P::Source], target: &mut [P::Input]) {
-    for (target, &source) in target[..source.len()].iter_mut().zip(source) {
-        *target = P::Input::from_source(source);
+fn fill_over<const CHUNK: usize, T: Copy>(value: T, len: usize, target: &mut [T]) {
+    for at in (0..len).step_by(CHUNK) {
+        target[at..][..CHUNK].copy_from_slice(&[value; CHUNK]);
     }
+}
+
+/// May overwrite [`SLACK`] bytes more.
+#[inline(always)]
+pub(super) fn convert<P: Product>(source: &[P::Source], len: usize, target: &mut [P::Input]) {
+    crate::simd::copy_over::<64, _, _>(source, len, target, P::Input::from_source);
 }
 
 /// Fills `len` lanes with the first `DEPTH` rows, as inputs or as weights. May overwrite [`SLACK`] bytes more.
@@ -89,10 +115,24 @@ pub(super) fn interleave<P: Product, const INPUTS: bool>(
 ) {
     let flip = if INPUTS && P::Input::OFFSET != 0 { 0x8080_8080u32 as i32 } else { 0 };
     let chunk = P::DEPTH * P::Simd::LANES;
-    for (at, target) in (0..len).step_by(chunk).zip(lanes.chunks_exact_mut(chunk)) {
-        let vectors = product.interleave([&rows[0][at..], &rows[1][at..], &rows[2][at..], &rows[3][at..]]);
-        for (vector, target) in vectors.into_iter().zip(target.chunks_exact_mut(P::Simd::LANES)) {
-            (vector ^ flip).store_slice(target);
-        }
+    let (loaded, shortest) =
+        (4 * P::Simd::LANES / size_of::<P::Source>(), rows.iter().fold(usize::MAX, |len, row| len.min(row.len())));
+    let [a, b, c, d] = rows;
+    macro_rules! store {
+        ($rows:expr, $target:expr) => {
+            for (vector, target) in product.interleave($rows).into_iter().zip($target.chunks_exact_mut(P::Simd::LANES))
+            {
+                (vector ^ flip).store_slice(target);
+            }
+        };
+    }
+    let (whole, mut at) = ([&a[..shortest], &b[..shortest], &c[..shortest], &d[..shortest]], 0);
+    while at < len && at + loaded <= shortest {
+        let [a, b, c, d] = whole;
+        store!([&a[at..][..loaded], &b[at..][..loaded], &c[at..][..loaded], &d[at..][..loaded]], lanes[at..at + chunk]);
+        at += chunk;
+    }
+    for at in (at..len).step_by(chunk) {
+        store!([&a[at..], &b[at..], &c[at..], &d[at..]], lanes[at..at + chunk]);
     }
 }

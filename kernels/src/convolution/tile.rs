@@ -5,8 +5,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::Mixing;
-use super::epilogue::{Epilogue, Finish};
-use crate::simd::{Lanes, Operands, Product, Vector};
+use super::epilogue::{Epilogue, Finish, each_sum};
+use crate::simd::{self, Lanes, Operands, Product, Vector};
 
 /// Output channels that are summed together.
 pub(super) struct Panel {
@@ -32,14 +32,26 @@ impl Panel {
     }
 }
 
+/// A run of inputs and its weights.
+#[derive(Clone, Copy)]
+pub(super) struct Tap {
+    /// Bytes from a pixel's origin.
+    pub input: usize,
+    /// The number of the first step's weights.
+    pub step: usize,
+}
+
+impl Tap {
+    pub const ONLY: &[Self] = &[Self { input: 0, step: 0 }];
+}
+
 /// Staged inputs, and where each output pixel finds its own.
 #[derive(Clone, Copy)]
 pub(super) struct Pixels<'a> {
     pub staged: &'a [u8],
-    /// Ascending. For each pixel, the byte that its taps are counted from.
+    /// For each pixel, the byte that its taps are counted from.
     pub origins: &'a [u32],
-    /// Bytes from an origin to each run of inputs.
-    pub taps: &'a [usize],
+    pub taps: &'a [Tap],
     /// Steps in each run.
     pub steps: usize,
     /// For each pixel, an integer to add to all its sums; or empty.
@@ -55,6 +67,8 @@ pub(super) struct Coefficients<'a> {
     pub stride: usize,
     /// As bits.
     pub biases: &'a [i32],
+    /// The weights of the next panel, which are fetched meanwhile.
+    pub next: &'a [u8],
 }
 
 /// Computes a panel's channels of all `pixels`. `output` starts at the first of those channels, and a pixel takes
@@ -132,51 +146,79 @@ impl<P: Product> Sweep<'_, P> {
         let staged = if LANEWISE { &pixels.staged[4 * panel.channels.start..] } else { pixels.staged };
         let step_bytes = P::STEP_DEPTH * size_of::<P::Input>();
         let run_bytes = if LANEWISE { 4 * VECTORS * lanes } else { pixels.steps * step_bytes };
-        let reach = pixels.taps.iter().max().expect("a window has taps") + run_bytes;
-        let last_origin = staged.len().checked_sub(reach).expect("the inputs cover a window");
-        let steps = pixels.taps.len() * pixels.steps;
+        for tap in pixels.taps {
+            let last_step = tap.step + pixels.steps - 1;
+            assert!(last_step * coefficients.stride + VECTORS * lanes * step_bytes <= coefficients.weights.len());
+        }
+        let origins = &pixels.origins[range.clone()];
+        let reach = pixels.taps.iter().fold(0, |reach, tap| reach.max(tap.input + run_bytes));
         assert!(
-            steps > 0 && (steps - 1) * coefficients.stride + VECTORS * lanes * step_bytes <= coefficients.weights.len()
+            reach == 0 || origins.iter().fold(0, |last, &origin| origin.max(last)) as usize + reach <= staged.len()
         );
-        let biases = &coefficients.biases[..VECTORS * lanes];
+        let (biases, mut fetched) = (&coefficients.biases[..VECTORS * lanes], 0);
 
         for first in range.clone().step_by(ROWS) {
-            // Rows past the last pixel repeat it, and are not stored.
-            let pixel = |row: usize| (first + row).min(range.end - 1);
+            let count = ROWS.min(range.end - first);
             let mut rows = [staged.as_ptr(); ROWS];
+            for (row, origin) in rows.iter_mut().zip(padded::<ROWS, _>(&origins[first - range.start..])) {
+                *row = row.wrapping_add(origin as usize);
+            }
             let mut tile = [[Vector::<P>::splat(simd, 0); VECTORS]; ROWS];
-            for row in 0..ROWS {
-                let origin = pixels.origins[pixel(row)] as usize;
-                assert!(origin <= last_origin);
-                rows[row] = rows[row].wrapping_add(origin);
-                for vector in 0..VECTORS {
-                    tile[row][vector] = Vector::<P>::from_slice(simd, &biases[vector * lanes..][..lanes]);
-                }
-            }
+            each_sum(
+                &mut tile,
+                #[inline(always)]
+                |sum, _, vector| *sum = Vector::<P>::from_slice(simd, &biases[vector * lanes..][..lanes]),
+            );
             if !P::IS_FLOAT && !LANEWISE && !pixels.corrections.is_empty() {
-                for (row, sums) in tile.iter_mut().enumerate() {
-                    let correction = pixels.corrections[pixel(row)];
-                    for sum in sums {
-                        *sum += correction;
-                    }
-                }
+                let corrections = padded::<ROWS, _>(&pixels.corrections[first..]);
+                each_sum(
+                    &mut tile,
+                    #[inline(always)]
+                    |sum, row, _| *sum += corrections[row],
+                );
             }
-            let mut weights = coefficients.weights.as_ptr();
-            for &offset in pixels.taps {
-                let from = Operands { rows, offset, weights, weight_stride: coefficients.stride, steps: pixels.steps };
-                // SAFETY: the assertions above cover every run of inputs and every step of weights.
-                unsafe {
-                    if LANEWISE {
-                        product.accumulate_lanewise(&mut tile, from)
-                    } else {
-                        product.accumulate(&mut tile, from)
+            macro_rules! each_tap {
+                ($accumulate:ident, $steps:expr) => {
+                    for tap in pixels.taps {
+                        let from = Operands {
+                            rows,
+                            offset: tap.input,
+                            weights: coefficients.weights.as_ptr().wrapping_add(tap.step * coefficients.stride),
+                            weight_stride: coefficients.stride,
+                            steps: $steps,
+                            ahead: coefficients.next.as_ptr().wrapping_add(fetched),
+                        };
+                        // SAFETY: the assertions above cover every run of inputs and every step of weights.
+                        unsafe { product.$accumulate(&mut tile, from) }
+                        fetched += 64 * $steps;
                     }
-                }
-                weights = weights.wrapping_add(pixels.steps * coefficients.stride);
+                };
             }
-            panel.finish.store(simd, tile, ROWS.min(range.end - first), stride, &mut output[first * stride..]);
+            match (LANEWISE, pixels.steps) {
+                (true, _) => each_tap!(accumulate_lanewise, 1),
+                (false, 1) => each_tap!(accumulate, 1),
+                (false, steps) => each_tap!(accumulate, steps),
+            }
+            if fetched >= coefficients.next.len() {
+                fetched = 0;
+            }
+            panel.finish.store(simd, tile, count, stride, &mut output[first * stride..]);
         }
     }
+}
+
+/// The first `N` entries. Rows past the last pixel repeat the first, and are not stored.
+#[inline(always)]
+fn padded<const N: usize, T: Copy>(entries: &[T]) -> [T; N] {
+    if let Some(whole) = entries.first_chunk() {
+        return *whole;
+    }
+    let mut padded = [entries[0]; N];
+    simd::unroll::<N>(
+        #[inline(always)]
+        |row| padded[row] = *entries.get(row).unwrap_or(&entries[0]),
+    );
+    padded
 }
 
 /// For each pixel, the dot product of its inputs with `factors`, which holds whole vectors for one run.
@@ -184,14 +226,24 @@ impl<P: Product> Sweep<'_, P> {
 pub(super) fn weigh_pixels<P: Product>(product: P, pixels: Pixels, factors: &[u8], sums: &mut [i32]) {
     let (simd, vector_bytes) = (product.simd(), 4 * P::Simd::LANES);
     let vector = |bytes: &[u8]| <P::Simd as Simd>::u8s::from_slice(simd, &bytes[..vector_bytes]).bitcast();
-    for (sum, &origin) in sums.iter_mut().zip(pixels.origins) {
-        let mut lanes = Vector::<P>::splat(simd, 0);
-        for tap in pixels.taps {
-            let run = &pixels.staged[origin as usize + tap..][..factors.len()];
-            for (inputs, factors) in run.chunks_exact(vector_bytes).zip(factors.chunks_exact(vector_bytes)) {
-                lanes = product.multiply_add(lanes, vector(inputs), vector(factors));
-            }
-        }
-        *sum = lanes.reduce_sum().wrapping_neg();
+    for (first, origins) in (0..).step_by(P::Simd::LANES).zip(pixels.origins.chunks(P::Simd::LANES)) {
+        let totals = simd::fold_each(
+            simd,
+            #[inline(always)]
+            |pixel| {
+                let (origin, mut lanes) =
+                    (*origins.get(pixel).unwrap_or(&origins[0]) as usize, Vector::<P>::splat(simd, 0));
+                for tap in pixels.taps {
+                    let run = &pixels.staged[origin + tap.input..][..factors.len()];
+                    for at in (0..factors.len()).step_by(vector_bytes) {
+                        lanes = product.multiply_add(lanes, vector(&run[at..]), vector(&factors[at..]));
+                    }
+                }
+                lanes
+            },
+            #[inline(always)]
+            |a, b| a + b,
+        );
+        simd::store(-totals, &mut sums[first..]);
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensor::Buffer;
 
-use super::tile::Panel;
+use super::tile::{self, Coefficients, Panel, Pixels};
 use super::{Convolution, Mixing};
 use crate::simd::{Lanes, MAX_VECTOR_BYTES, Operand, Product};
 
@@ -23,7 +23,7 @@ pub(super) fn channel_sums(convolution: &Convolution, term: impl Fn(i32) -> i32)
 
 /// The biases as bits, padded to whole vectors. Padding is staged as the input's zero point, so that point times the
 /// weights can be taken off here once and for all.
-pub(super) fn biases<P: Product>(convolution: &Convolution) -> Buffer {
+fn biases<P: Product>(convolution: &Convolution) -> Buffer {
     let mut biases: Vec<i32> = cast_slice(convolution.bias.bytes()).to_vec();
     if !P::IS_FLOAT {
         let zero_point = i64::from(convolution.input_zero_point + P::Input::OFFSET);
@@ -99,7 +99,7 @@ pub(super) fn depthwise_parts<P: Product>(convolution: &Convolution) -> Vec<Vec<
 /// A panel of depthwise weights: for each group of `DEPTH` kernel rows, each column and each part, one lane for every
 /// channel that holds the weights of those rows.
 pub(super) fn depthwise<P: Product>(convolution: &Convolution, panel: &Panel, parts: &[Vec<P::Weight>]) -> Buffer {
-    let ([height, width], channels) = (convolution.windows.map(|window| window.size), convolution.input[3]);
+    let ([height, width], channels) = (convolution.windows.map(|window| window.size), convolution.bias.shape().count());
     let step = panel.vectors * P::Simd::LANES * P::DEPTH;
     let mut buffer = Buffer::zeroed(height.div_ceil(P::DEPTH) * width * parts.len() * step * size_of::<P::Weight>());
     let packed: &mut [P::Weight] = cast_slice_mut(&mut buffer);
@@ -111,4 +111,56 @@ pub(super) fn depthwise<P: Product>(convolution: &Convolution, panel: &Panel, pa
         }
     }
     buffer
+}
+
+/// A convolution's constants, ready for the tile.
+pub(super) struct Packed {
+    mixing: Mixing,
+    element_bytes: usize,
+    channels: usize,
+    /// In the order in which they are computed, which starts with the last.
+    panels: Vec<(Panel, Buffer)>,
+    biases: Buffer,
+}
+
+impl Packed {
+    pub fn new<P: Product>(convolution: &Convolution, pack: impl Fn(&Panel) -> Buffer) -> Self {
+        let channels = convolution.bias.shape().count();
+        let with_weights = |panel| {
+            let weights = pack(&panel);
+            (panel, weights)
+        };
+        let mut panels: Vec<_> =
+            Panel::cover::<P>(channels, &convolution.epilogue).into_iter().map(with_weights).collect();
+        panels.rotate_right(1);
+        Self {
+            mixing: convolution.mixing,
+            element_bytes: convolution.epilogue.element_bytes(),
+            channels,
+            panels,
+            biases: biases::<P>(convolution),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.panels.iter().map(|(_, weights)| weights.len()).sum()
+    }
+
+    /// Computes all channels of `pixels`. Whatever follows them in `output` may be overwritten.
+    pub fn multiply<P: Product>(&self, product: P, pixels: Pixels, output: &mut [u8]) {
+        let (biases, pixel_bytes): (&[i32], _) = (cast_slice(&self.biases), self.channels * self.element_bytes);
+        for (index, (panel, weights)) in self.panels.iter().enumerate() {
+            let stride = panel.vectors * P::Simd::LANES * P::STEP_DEPTH * size_of::<P::Weight>();
+            let next = self.panels.get(index + 1).map_or(weights, |(_, next)| next);
+            let coefficients = Coefficients { weights, stride, biases: &biases[panel.channels.start..], next };
+            // The last group of pixels may lack some.
+            let start = panel.channels.start * self.element_bytes;
+            let count = pixels.origins.len();
+            let count = count - usize::from((count - 1) * pixel_bytes + start >= output.len());
+            if count > 0 {
+                let pixels = Pixels { origins: &pixels.origins[..count], ..pixels };
+                tile::multiply(product, self.mixing, panel, pixels, coefficients, pixel_bytes, &mut output[start..]);
+            }
+        }
+    }
 }

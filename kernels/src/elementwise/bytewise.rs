@@ -119,7 +119,7 @@ fn all_outputs(program: &Program, isa: Isa, result: Lane) -> Option<Buffer> {
             *view = View::new(0, [(256, isize::from(*index == 0)), (256, isize::from(*index == 1))].into_iter());
         }
     }
-    let kernel = isa.bind(Machine::new(&program, result, DType::I8, 1 << 16));
+    let kernel = isa.bind(Machine::new(&program, isa, result, DType::I8, 1 << 16));
     let codes: Vec<u8> = (i8::MIN..=i8::MAX).map(|code| code as u8).collect();
     let (mut output, mut scratch) = (Buffer::zeroed(1 << 16), Buffer::zeroed(kernel.footprint().scratch_bytes));
     kernel

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
+use tensor::Tensor;
 use tensor::fixed_point::Rounding;
 
 use super::float;
-use crate::simd::{self, Lanes};
+use crate::simd::{self, LaneElement, Lanes};
 use crate::{Nan, Violation};
 
 /// An operation on the 32-bit lanes of up to three operands `a`, `b` and `c`. Booleans are 0 and 1. A condition
@@ -51,6 +52,8 @@ pub enum LaneOp {
     Scalar(ScalarOp),
     /// The entry for the int8 `a`, where -128 comes first.
     Table(Arc<[i32; 256]>),
+    /// Element `a` of a tensor of i8, i16, i32 or f32. Requires that there is one.
+    Gather(Tensor),
     /// TOSA's `apply_lookup_s` on the int16 `a`. Requires that the slope fits 16 bits.
     InterpolatedTable(Arc<[i16; 513]>),
 
@@ -122,6 +125,17 @@ fn each_lane([a, b, c]: [&[i32]; 3], results: &mut [i32], function: impl Fn(i32,
     failed
 }
 
+#[inline(always)]
+fn gather<T: LaneElement>(operands: [&[i32]; 3], results: &mut [i32], table: &Tensor) -> bool {
+    let table: &[T] = bytemuck::cast_slice(table.bytes());
+    each_lane(
+        operands,
+        results,
+        #[inline(always)]
+        |a, _, _| table.get(a as usize).map(|entry| entry.to_lane()),
+    )
+}
+
 impl LaneOp {
     /// Roughly the cycles that a vector takes.
     pub(super) fn cost(&self) -> usize {
@@ -129,8 +143,8 @@ impl LaneOp {
         match self {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
             Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
-            Table(_) | Exp | RescaleByF64 => 12,
-            Div | Scalar(_) | InterpolatedTable(_) | Log | Sin | Cos | Tanh | Erf | StrictPow => 60,
+            Table(_) | Gather(_) | Exp | Tanh | Erf | RescaleByF64 => 12,
+            Div | Scalar(_) | InterpolatedTable(_) | Log | Sin | Cos | StrictPow => 60,
             _ => 1,
         }
     }
@@ -201,9 +215,19 @@ impl LaneOp {
             Self::WrappingAdd => ints!(|a, b, _| a + b),
             Self::WrappingSub => ints!(|a, b, _| a - b),
             Self::WrappingMul => ints!(|a, b, _| a * b),
-            Self::MulShift => scalars!(|a, b, c| {
-                let halves = (i64::from(a) * i64::from(b)) >> ((c - 1) & 63);
-                i32::try_from((halves + 1) >> 1).ok()
+            Self::MulShift => checked!(|a, b, c| {
+                let (high, low) = (simd.mul_high(a, b), a * b);
+                // The halves of the product shifted right, by 0 to 63.
+                macro_rules! shifted {
+                    ($by:expr) => {{
+                        let (is_far, by) = ($by.simd_gt(31), $by & 31);
+                        let near = ((high << 1) << (by ^ 31)) | (unsigned(low) >> unsigned(by)).bitcast::<S::i32s>();
+                        (is_far.select(high >> 31, high >> by), is_far.select(high >> by, near))
+                    }};
+                }
+                let ((upper, lower), half) = (shifted!(c), shifted!((c - 1)).1 & 1);
+                let (rounded, carry) = (lower + half, lower.simd_eq(-1).select(half, splat(0)));
+                (rounded, (upper + carry).simd_eq(rounded >> 31).select(splat(0), splat(-1)))
             }),
             Self::Div => scalars!(|a, b, _| a.checked_div(b)),
 
@@ -236,6 +260,11 @@ impl LaneOp {
             }),
             Self::Scalar(op) => op.0(operands, results),
             Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),
+            Self::Gather(table) => match table.dtype().size() {
+                1 => gather::<i8>(operands, results, table),
+                2 => gather::<i16>(operands, results, table),
+                _ => gather::<i32>(operands, results, table),
+            },
             Self::InterpolatedTable(table) => scalars!(|a, _, _| {
                 let at = usize::from(a as u16 ^ 0x8000) >> 7;
                 table[at + 1]
@@ -264,12 +293,12 @@ impl LaneOp {
             Self::RoundTiesEven => floats!(|a, _, _| a.round_ties_even()),
             Self::Sqrt => floats!(|a, _, _| a.sqrt()),
             Self::Exp => floats!(|a, _, _| float::exp(simd, a)),
+            Self::Tanh => floats!(|a, _, _| float::tanh(simd, a)),
+            Self::Erf => floats!(|a, _, _| float::erf(simd, a)),
 
             Self::Log => libm!(logf(x)),
             Self::Sin => libm!(sinf(x)),
             Self::Cos => libm!(cosf(x)),
-            Self::Tanh => libm!(tanhf(x)),
-            Self::Erf => libm!(erff(x)),
 
             Self::StrictPow => scalars!(|a, b, _| {
                 let [x, y] = [a, b].map(|bits| f32::from_bits(bits as u32));

@@ -1,26 +1,40 @@
 //! Runs a [`Program`] block by block, one operation at a time over a whole block.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
 
+use super::requantize::Requantize;
 use super::{Lane, LaneOp, Node, Program};
 use crate::isa::Portable;
 use crate::simd::{self, LaneElement, Lanes};
-use crate::{Footprint, Task, View, Violation};
+use crate::{Footprint, Isa, Task, View, Violation};
 
 /// Elements in a block: enough to hide the choice of operation, few enough that all registers stay in L1.
-pub(super) const BLOCK: usize = 256;
+pub(super) const BLOCK: usize = 512;
 
 /// A block of lanes.
 #[derive(Clone, Copy)]
 enum Source {
     Register(usize),
     Constant(usize),
+    /// An input of 32 bits in order, which is read where it lies.
+    Input(usize),
 }
 
 enum Instruction {
-    Load { input: usize, dtype: DType, view: View },
-    Apply { op: LaneOp, operands: [Source; 3] },
+    Load {
+        input: usize,
+        dtype: DType,
+        view: View,
+    },
+    Apply {
+        op: LaneOp,
+        operands: [Source; 3],
+    },
+    Requantize(Requantize, Source),
+    /// A table as the four bytes of its entries, by the bits of the key.
+    LookUp(Box<[[u8; 256]; 4]>, Source),
 }
 
 pub(super) struct Machine {
@@ -35,13 +49,21 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn new(program: &Program, result: Lane, dtype: DType, count: usize) -> Self {
+    pub fn new(program: &Program, isa: Isa, result: Lane, dtype: DType, count: usize) -> Self {
+        let looks_up_vectors = isa.looks_up_vectors();
         // A node that nothing reads has no last reader, and is left out.
+        let requantized: Vec<_> =
+            (0..program.nodes.len()).map(|index| Requantize::find(program, Lane(index))).collect();
+        let reads = |index: usize| match (&requantized[index], &program.nodes[index]) {
+            (Some((_, value)), _) => std::slice::from_ref(value),
+            (_, Node::Apply { operands, .. }) => operands,
+            _ => &[],
+        };
         let mut last_reader = vec![None; program.nodes.len()];
         last_reader[result.0] = Some(usize::MAX);
-        for (index, node) in program.nodes.iter().enumerate().rev() {
-            if let (Node::Apply { operands, .. }, Some(_)) = (node, last_reader[index]) {
-                operands.iter().for_each(|operand| _ = last_reader[operand.0].get_or_insert(index));
+        for index in (0..program.nodes.len()).rev() {
+            if last_reader[index].is_some() {
+                reads(index).iter().for_each(|operand| _ = last_reader[operand.0].get_or_insert(index));
             }
         }
 
@@ -59,28 +81,41 @@ impl Machine {
                     constants.extend(known.is_none().then_some(*bits));
                     continue;
                 }
+                Node::Input { index, dtype, view }
+                    if dtype.size() == 4 && view.is_identity() && count.is_multiple_of(16) =>
+                {
+                    sources.push(Source::Input(*index));
+                    continue;
+                }
                 Node::Input { index, dtype, view } => {
                     Instruction::Load { input: *index, dtype: *dtype, view: view.clone() }
                 }
-                Node::Apply { op, operands } => {
-                    let operands = [0, 1, 2].map(|at| sources[operands[at.min(operands.len() - 1)].0]);
-                    Instruction::Apply { op: op.clone(), operands }
+                Node::Apply { op, .. } => {
+                    let operands = [0, 1, 2].map(|at| sources[reads(index)[at.min(reads(index).len() - 1)].0]);
+                    match (requantized[index], op) {
+                        (Some((requantize, _)), _) => Instruction::Requantize(requantize, operands[0]),
+                        (_, LaneOp::Table(entries)) if looks_up_vectors && count >= BLOCK => {
+                            let plane =
+                                |byte: usize| std::array::from_fn(|bits| entries[bits ^ 0x80].to_le_bytes()[byte]);
+                            Instruction::LookUp(Box::new([0, 1, 2, 3].map(plane)), operands[0])
+                        }
+                        _ => Instruction::Apply { op: op.clone(), operands },
+                    }
                 }
             };
             let target = free.pop().unwrap_or(registers);
             registers = registers.max(target + 1);
             instructions.push((instruction, target));
             sources.push(Source::Register(target));
-            if let Node::Apply { operands, .. } = node {
-                for operand in operands.iter().filter(|operand| last_reader[operand.0] == Some(index)) {
-                    match sources[operand.0] {
-                        Source::Register(register) if !free.contains(&register) => free.push(register),
-                        _ => {}
-                    }
+            for operand in reads(index).iter().filter(|operand| last_reader[operand.0] == Some(index)) {
+                match sources[operand.0] {
+                    Source::Register(register) if !free.contains(&register) => free.push(register),
+                    _ => {}
                 }
             }
         }
-        let constants: Vec<[i32; BLOCK]> = constants.into_iter().map(|bits| [bits; BLOCK]).collect();
+        let constants: Vec<i32> =
+            constants.into_iter().flat_map(|bits| std::iter::repeat_n(bits, constant_len(count))).collect();
         Self {
             instructions,
             registers,
@@ -90,6 +125,11 @@ impl Machine {
             count,
         }
     }
+}
+
+/// The lanes that a constant is stored in: those of a block.
+fn constant_len(count: usize) -> usize {
+    count.next_multiple_of(simd::MAX_VECTOR_BYTES / 4).min(BLOCK)
 }
 
 /// Evaluates `$body` with `$element` the type that stores `$dtype`.
@@ -111,7 +151,7 @@ macro_rules! with_element {
 impl Portable for Machine {
     fn footprint(&self) -> Footprint {
         let cost = |(instruction, _): &(Instruction, _)| {
-            if let Instruction::Apply { op, .. } = instruction { op.cost() } else { 1 }
+            if let Instruction::Apply { op, .. } = instruction { op.cost() } else { 3 }
         };
         let work = 4 * self.count * self.instructions.iter().map(cost).sum::<usize>();
         Footprint {
@@ -125,13 +165,26 @@ impl Portable for Machine {
     #[inline(always)]
     fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
         let registers: &mut [[i32; BLOCK]] = cast_slice_mut(&mut task.scratch[..self.registers * BLOCK * 4]);
-        let constants: &[[i32; BLOCK]] = cast_slice(&self.constants);
-        for (block, output) in task.rows.zip(task.output.chunks_mut(BLOCK * self.dtype.size())) {
+        let constants: &[i32] = cast_slice(&self.constants);
+        'blocks: for (block, output) in task.rows.zip(task.output.chunks_mut(BLOCK * self.dtype.size())) {
             let len = BLOCK.min(self.count - block * BLOCK);
             let padded = len.next_multiple_of(S::LANES);
-            for (instruction, target) in &self.instructions {
+            let outside = |source: Source| match source {
+                Source::Constant(index) => &constants[index * constant_len(self.count)..][..padded],
+                Source::Input(index) => cast_slice(&task.inputs[index][4 * block * BLOCK..][..4 * padded]),
+                Source::Register(_) => &[],
+            };
+            for (index, (instruction, target)) in self.instructions.iter().enumerate() {
                 let (below, rest) = registers.split_at_mut(*target);
-                let (results, above) = rest.split_first_mut().expect("the register exists");
+                let (register, above) = rest.split_first_mut().expect("the register exists");
+                let is_last =
+                    index + 1 == self.instructions.len() && output.len() == 4 * padded && self.dtype.size() == 4;
+                let results = if is_last { cast_slice_mut(output) } else { &mut register[..padded] };
+                let read = |source: Source| match source {
+                    Source::Register(index) if index < *target => &below[index][..padded],
+                    Source::Register(index) => &above[index - target - 1][..padded],
+                    _ => outside(source),
+                };
                 match instruction {
                     Instruction::Load { input, dtype, view } => {
                         with_element!(dtype, T => {
@@ -139,28 +192,55 @@ impl Portable for Machine {
                         });
                         // Spare lanes repeat a real element, so that they cannot fail where it does not.
                         let last = results[len - 1];
-                        results[len..padded].fill(last);
+                        results[len..].fill(last);
                     }
-                    Instruction::Apply { op, operands } => {
-                        let read = |source: Source| match source {
-                            Source::Constant(index) => &constants[index][..padded],
-                            Source::Register(index) if index < *target => &below[index][..padded],
-                            Source::Register(index) => &above[index - target - 1][..padded],
-                        };
-                        op.apply(
-                            simd,
-                            [read(operands[0]), read(operands[1]), read(operands[2])],
-                            &mut results[..padded],
-                        )?;
+                    Instruction::Apply { op, operands: [a, b, c] } => {
+                        op.apply(simd, [read(*a), read(*b), read(*c)], results)?
                     }
+                    Instruction::Requantize(requantize, values) => requantize.apply(simd, read(*values), results)?,
+                    Instruction::LookUp(planes, keys) if S::LOOKS_UP_VECTORS => {
+                        look_up(simd, planes, read(*keys), results)
+                    }
+                    Instruction::LookUp(..) => unreachable!("planned only where vectors are looked up"),
+                }
+                if is_last {
+                    continue 'blocks;
                 }
             }
-            let result = match self.result {
-                Source::Constant(index) => &constants[index],
-                Source::Register(index) => &registers[index],
-            };
+            let result =
+                if let Source::Register(index) = self.result { &registers[index] } else { outside(self.result) };
             with_element!(self.dtype, T => simd::narrow::<T>(result, cast_slice_mut(output)));
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn look_up<S: Lanes>(simd: S, planes: &[[u8; 256]; 4], keys: &[i32], results: &mut [i32]) {
+    for (keys, results) in keys.chunks(4 * S::LANES).zip(results.chunks_mut(4 * S::LANES)) {
+        let mut vectors = [S::i32s::splat(simd, 0); 4];
+        simd::unroll::<4>(
+            #[inline(always)]
+            |at| {
+                if let Some(keys) = keys.get(at * S::LANES..(at + 1) * S::LANES) {
+                    vectors[at] = S::i32s::from_slice(simd, keys);
+                }
+            },
+        );
+        let keys = simd.pack_bytes(vectors).bitcast();
+        let mut bytes = [S::i8s::splat(simd, 0); 4];
+        simd::unroll::<4>(
+            #[inline(always)]
+            |at| bytes[at] = simd.look_up(&planes[at], keys).bitcast(),
+        );
+        let entries = simd.interleave_bytes(bytes);
+        simd::unroll::<4>(
+            #[inline(always)]
+            |at| {
+                if let Some(results) = results.get_mut(at * S::LANES..(at + 1) * S::LANES) {
+                    entries[at].store_slice(results);
+                }
+            },
+        );
     }
 }

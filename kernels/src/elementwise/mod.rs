@@ -4,6 +4,7 @@ mod bytewise;
 mod float;
 mod lane_op;
 mod machine;
+mod requantize;
 mod tabulate;
 
 pub use lane_op::{LaneOp, ScalarOp};
@@ -36,6 +37,8 @@ pub struct Program {
     nodes: Vec<Node>,
     /// By node: whether it is known to lie in the range of int8.
     is_byte: Vec<bool>,
+    /// By node: a bound on its magnitude as an integer.
+    magnitudes: Vec<i64>,
     inputs: usize,
 }
 
@@ -52,7 +55,29 @@ impl Program {
 
     /// `is_byte` promises that every result is an int8, which lets whatever depends on it alone become a table.
     pub fn apply(&mut self, op: LaneOp, operands: &[Lane], is_byte: bool) -> Lane {
-        self.push(Node::Apply { op, operands: operands.to_vec() }, is_byte)
+        let (value, operands) = (operands[0], operands.to_vec());
+        match (&op, self.constants(&operands[1..]).as_deref()) {
+            // A small value times a power of two needs no rounding and no check.
+            (LaneOp::Rescale(_), Some(&[0x4000_0000, shift @ 2..=30]))
+                if self.magnitudes[value.0] < 1 << (shift - 1) =>
+            {
+                if shift == 30 {
+                    self.is_byte[value.0] |= is_byte;
+                    return value;
+                }
+                let factor = self.constant(1 << (30 - shift));
+                self.apply(LaneOp::WrappingMul, &[value, factor], is_byte)
+            }
+            _ => self.push(Node::Apply { op, operands }, is_byte),
+        }
+    }
+
+    /// The values of `lanes`, if they all are constants.
+    fn constants(&self, lanes: &[Lane]) -> Option<Vec<i32>> {
+        lanes
+            .iter()
+            .map(|lane| if let Node::Constant(value) = self.nodes[lane.0] { Some(value) } else { None })
+            .collect()
     }
 
     /// A kernel that stores `count` elements of `result` as `dtype`.
@@ -68,10 +93,20 @@ impl Program {
         {
             return kernel;
         }
-        isa.bind(machine::Machine::new(&self, result, dtype, count))
+        isa.bind(machine::Machine::new(&self, isa, result, dtype, count))
     }
 
     fn push(&mut self, node: Node, is_byte: bool) -> Lane {
+        let magnitude = match &node {
+            _ if is_byte => 128,
+            Node::Input { dtype: DType::I16, .. } => 1 << 15,
+            Node::Constant(value) => i64::from(*value).abs(),
+            Node::Apply { op: LaneOp::Add | LaneOp::WrappingAdd | LaneOp::Sub | LaneOp::WrappingSub, operands } => {
+                operands.iter().map(|operand| self.magnitudes[operand.0]).sum()
+            }
+            _ => 1 << 31,
+        };
+        self.magnitudes.push(magnitude.min(1 << 31));
         self.nodes.push(node);
         self.is_byte.push(is_byte);
         Lane(self.nodes.len() - 1)

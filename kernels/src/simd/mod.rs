@@ -21,6 +21,13 @@ pub(crate) trait Lanes: Simd {
     /// Vector registers.
     const REGISTERS: usize = 16;
 
+    /// Whether [`look_up`](Self::look_up) is a few instructions.
+    const LOOKS_UP_VECTORS: bool = false;
+
+    /// Starts to fetch a line into the L2 cache. Any address will do.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
+
     /// The upper half of each 64-bit product.
     #[inline(always)]
     fn mul_high(self, a: Self::i32s, b: Self::i32s) -> Self::i32s {
@@ -165,4 +172,55 @@ pub(crate) fn minimum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f3
 pub(crate) fn clamp<S: Simd>(value: S::f32s, min: S::f32s, max: S::f32s) -> S::f32s {
     let raised = value.simd_lt(min).select(min, value);
     raised.simd_gt(max).select(max, raised)
+}
+
+/// Calls `body` with each index below `N`, unrolled, so that arrays indexed by it can stay in registers.
+#[inline(always)]
+pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
+    const { assert!(N <= 8) };
+    macro_rules! indices {
+        ($($index:literal)*) => { $(if $index < N { body($index) })* };
+    }
+    indices!(0 1 2 3 4 5 6 7);
+}
+
+/// Copies `len` elements through `convert`, and a few more where both slices have them.
+#[inline(always)]
+pub(crate) fn copy_over<const CHUNK: usize, T: Copy, U: Copy>(
+    source: &[T],
+    len: usize,
+    target: &mut [U],
+    convert: impl Fn(T) -> U,
+) {
+    let mut at = 0;
+    while at < len {
+        let (Some(&from), Some(to)) = (source[at..].first_chunk::<CHUNK>(), target[at..].first_chunk_mut::<CHUNK>())
+        else {
+            return target[at..len].iter_mut().zip(&source[at..len]).for_each(|(to, &from)| *to = convert(from));
+        };
+        for index in 0..CHUNK {
+            to[index] = convert(from[index]);
+        }
+        at += CHUNK;
+    }
+}
+
+/// Lane `i` of the result is `vector(i)` folded by `combine`, which is far cheaper than folding each on its own.
+#[inline(always)]
+pub(crate) fn fold_each<S: Lanes>(
+    simd: S,
+    mut vector: impl FnMut(usize) -> S::i32s,
+    combine: impl Fn(S::i32s, S::i32s) -> S::i32s,
+) -> S::i32s {
+    let mut vectors = [S::i32s::splat(simd, 0); MAX_VECTOR_BYTES / 4];
+    for (index, place) in vectors[..S::LANES].iter_mut().enumerate() {
+        *place = vector(index);
+    }
+    for level in (0..S::LANES.ilog2()).rev() {
+        for pair in 0..1 << level {
+            let (even, odd) = vectors[2 * pair].deinterleave(vectors[2 * pair + 1]);
+            vectors[pair] = combine(even, odd);
+        }
+    }
+    vectors[0]
 }

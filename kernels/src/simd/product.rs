@@ -80,6 +80,8 @@ pub(crate) struct Operands<const ROWS: usize> {
     /// Bytes from one step's weights to the next's.
     pub weight_stride: usize,
     pub steps: usize,
+    /// Weights that are needed later, of which each step fetches a line. They need not exist.
+    pub ahead: *const u8,
 }
 
 /// A way to add the dot products of short groups of inputs and weights to 32-bit lanes.
@@ -123,6 +125,9 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
     ) {
         let simd = self.simd();
         for step in 0..from.steps {
+            if VECTORS > 1 && ROWS > 1 {
+                simd.prefetch(from.ahead.wrapping_add(step * 64));
+            }
             // SAFETY: the caller vouches for this step's weights.
             let weights = unsafe { read_vectors::<_, VECTORS>(simd, from.weights.add(step * from.weight_stride)) };
             for (sums, row) in tile.iter_mut().zip(from.rows) {

@@ -11,7 +11,18 @@ use super::{Lanes, Product};
 /// The shuffle that copies each odd lane onto the even one below it.
 const ODD_LANES: i32 = 0b11_11_01_01;
 
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 CPU has the instruction, and it does not access the address.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
+
 impl Lanes for Avx2 {
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        prefetch(address);
+    }
+
     #[inline(always)]
     fn mul_high(self, a: i32x8<Self>, b: i32x8<Self>) -> i32x8<Self> {
         kernel!(
@@ -47,6 +58,12 @@ kernel!(
 
 impl Lanes for Avx512 {
     const REGISTERS: usize = 32;
+    const LOOKS_UP_VECTORS: bool = true;
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        prefetch(address);
+    }
 
     #[inline(always)]
     fn mul_high(self, a: i32x16<Self>, b: i32x16<Self>) -> i32x16<Self> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kernels::{Concat, Convolution, Kernel};
+use kernels::{Concat, Convolution, Kernel, Rearrange};
 use tensor::{MAX_TENSOR_BYTES, Tensor, TensorType};
 
 use super::draft::Operation;
@@ -49,13 +49,15 @@ impl Draft {
                 | Operation::Result
                 | Operation::Map(_) => continue,
                 Operation::Join if storage.is_joined_in_place(index) => None,
-                Operation::Join => kernel(
-                    Arc::new(Concat {
-                        rows: 1,
-                        widths: node.inputs.iter().map(|input| types[input.0].bytes()).collect(),
-                    }),
+                Operation::Join => {
+                    let widths = node.inputs.iter().map(|input| types[input.0].bytes()).collect();
+                    kernel(Concat { rows: 1, widths }.compile(self.isa).into(), &mut storage)
+                }
+                Operation::Rearrange(view) => kernel(
+                    Rearrange { view, element_bytes: node.ty.dtype.size() }.compile(self.isa).into(),
                     &mut storage,
                 ),
+                Operation::Resize(resize) => kernel(resize.compile(self.isa).into(), &mut storage),
                 Operation::Convolution(convolution) => {
                     let known = packed.get(&convolution.weights).filter(|(known, _)| *known == convolution);
                     let compiled = known

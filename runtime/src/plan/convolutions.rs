@@ -21,7 +21,7 @@ impl Draft {
         } else if multiplies_channels {
             convolution.input[3] = outputs;
         }
-        let may_overflow = || convolution.sum_bounds().into_iter().any(|bound| bound > i32::MAX.into());
+        let may_overflow = || convolution.sum_ranges().as_flattened().iter().any(|bound| bound.abs() > i32::MAX.into());
         if convolution.staging_bytes() > MAX_STAGING_BYTES
             || (convolution.weights.dtype() == DType::I8 && may_overflow())
         {
@@ -78,24 +78,45 @@ impl Draft {
         let [y, x] =
             [0, 1].map(|axis| Phases::new(whole.windows[axis], [height, width][axis], origins[axis], size[axis]));
         let grid = Shape::from([batch, y.steps, x.steps, outputs]);
-        let mut parts = Vec::new();
-        for phase in (0..phases).map(|phase| [phase / columns.stride, phase % columns.stride]) {
-            let windows = [y.window(phase[0]), x.window(phase[1])];
-            let [Some(rows), Some(columns)] = windows else {
+        let phases: Vec<_> = (0..phases).map(|phase| [phase / columns.stride, phase % columns.stride]).collect();
+        // The weights of some phases, in windows that hold the taps of each.
+        let weights_of = |phases: &[[usize; 2]], [rows, columns]: [Window; 2]| {
+            let zero = Tensor::from_ints(TensorType::new(whole.weights.dtype(), []), [whole.weight_zero_point.into()]);
+            let shape = [phases.len() * outputs, rows.size, columns.size, depth];
+            Tensor::assemble(shape.into(), &[&whole.weights, &zero], |i| {
+                let phase = phases[i[0] / outputs];
+                match [y.tap(phase[0], rows, i[1]), x.tap(phase[1], columns, i[2])] {
+                    [Some(row), Some(column)] => {
+                        (0, whole.weights.shape().offset(&[i[0] % outputs, row, column, i[3]]))
+                    }
+                    _ => (1, 0),
+                }
+            })
+        };
+        // One convolution for all phases can take an epilogue. The zeros that it needs would turn an infinity into NaN.
+        let widest = [y.window(0)?, x.window(0)?];
+        let (slots, taps) = (phases.len() * widest[0].size * widest[1].size, rows.size * columns.size);
+        let joined = if slots == taps || (slots <= 2 * taps && whole.weights.dtype() == DType::I8) {
+            let bias = Tensor::assemble([phases.len() * outputs].into(), &[&whole.bias], |i| (0, i[0] % outputs));
+            self.checked_convolution(
+                input,
+                Convolution { windows: widest, weights: weights_of(&phases, widest), bias, ..whole.clone() },
+            )?
+        } else {
+            let mut part = |phase: [usize; 2]| match [y.window(phase[0]), x.window(phase[1])] {
+                [Some(rows), Some(columns)] => {
+                    let (windows, weights) = ([rows, columns], weights_of(&[phase], [rows, columns]));
+                    self.checked_convolution(input, Convolution { windows, weights, ..whole.clone() })
+                }
                 // No tap lands here.
-                let bias = self.constant(whole.bias.clone());
-                parts.push(self.rearrange(bias, View::broadcast(whole.bias.shape(), &grid), &grid));
-                continue;
+                _ => {
+                    let bias = self.constant(whole.bias.clone());
+                    Some(self.rearrange(bias, View::broadcast(whole.bias.shape(), &grid), &grid))
+                }
             };
-            let weights = Tensor::assemble([outputs, rows.size, columns.size, depth].into(), &[&whole.weights], |i| {
-                let [row, column] = [y.tap(phase[0], rows, i[1]), x.tap(phase[1], columns, i[2])];
-                (0, whole.weights.shape().offset(&[i[0], row, column, i[3]]))
-            });
-            parts.push(
-                self.checked_convolution(input, Convolution { windows: [rows, columns], weights, ..whole.clone() })?,
-            );
-        }
-        let joined = self.concat(&parts, 3);
+            let parts: Vec<NodeId> = phases.iter().map(|&phase| part(phase)).collect::<Option<_>>()?;
+            self.concat(&parts, 3)
+        };
         let blocks = self.reshape(joined, [batch * y.steps, x.steps, rows.stride, columns.stride * outputs]);
         let interleaved = self.transpose(blocks, &[0, 2, 1, 3]);
         let image = self.reshape(interleaved, [batch, y.steps * rows.stride, x.steps * columns.stride, outputs]);
@@ -127,8 +148,8 @@ impl Phases {
         (size > 0).then(|| Window { before: self.margins[0] + size - 1, after: self.margins[1], ..Window::dense(size) })
     }
 
-    /// The whole kernel's tap for one of a phase's window, which runs the other way.
-    fn tap(&self, phase: usize, window: Window, tap: usize) -> usize {
-        phase + (window.size - 1 - tap) * self.window.stride
+    /// The whole kernel's tap for one of a phase's window, which runs the other way, if it has one.
+    fn tap(&self, phase: usize, window: Window, tap: usize) -> Option<usize> {
+        Some(phase + (window.size - 1 - tap) * self.window.stride).filter(|&tap| tap < self.window.size)
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul};
+use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Resize, View};
 use tensor::{Buffer, DType, Shape, Tensor, TensorType};
 
 use super::{Routine, groups};
@@ -30,9 +30,13 @@ pub(super) enum Operation {
     /// An elementwise operation on inputs that broadcast. Without an operation, it stores its input in a type that
     /// holds all its values.
     Map(Option<LaneOp>),
-    /// Convolutions and matrix products stay descriptions until their epilogues are known.
+    /// These three stay descriptions until their epilogues are known.
     Convolution(Box<Convolution>),
     MatMul(Box<MatMul>),
+    Resize(Box<Resize>),
+    /// A view of the input. An epilogue after it may yet change the type of both.
+    Rearrange(View),
+
     Kernel(Box<dyn Kernel>),
     /// Holds no tensor itself; the next nodes are its results, in order.
     Routine(Routine, usize),
@@ -96,8 +100,17 @@ impl Draft {
         match self.contents(node) {
             _ if ty == *self.ty(node) => node,
             Some(tensor) => self.constant(tensor.reshaped(ty.shape)),
+            None if matches!(self.nodes[node.0].operation, Operation::Alias) => {
+                self.reshape(self.unaliased(node), ty.shape)
+            }
             None => self.push(Operation::Alias, &[node], ty),
         }
+    }
+
+    /// The node that `node` is a reshape of, or itself.
+    pub(super) fn unaliased(&self, node: NodeId) -> NodeId {
+        let Node { operation, inputs, .. } = &self.nodes[node.0];
+        if matches!(operation, Operation::Alias) { inputs[0] } else { node }
     }
 
     /// Applies `op` to operands that broadcast as in NumPy. Every result must be a value of `dtype`.
@@ -180,10 +193,13 @@ impl Draft {
     /// For each node, the nodes that read it, with `None` for each time that it is an output.
     pub(super) fn readers(&self, outputs: &[NodeId]) -> Vec<Vec<Option<NodeId>>> {
         let mut readers = vec![Vec::new(); self.nodes.len()];
-        for (index, node) in self.nodes.iter().enumerate() {
-            node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
-        }
         outputs.iter().for_each(|output| readers[output.0].push(None));
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            // A reshape that nothing reads does not count.
+            if !(matches!(node.operation, Operation::Alias) && readers[index].is_empty()) {
+                node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
+            }
+        }
         readers
     }
 }

@@ -1,4 +1,4 @@
-//! Moves the rescaling and clamping that follow a convolution or matrix product into its kernel.
+//! Moves the rescaling and clamping that follow a convolution, matrix product or resize into its kernel.
 
 use kernels::{Epilogue, LaneOp, Requantize};
 use tensor::DType;
@@ -10,8 +10,10 @@ use super::{Draft, NodeId};
 pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
     let readers = draft.readers(outputs);
     for index in 0..draft.nodes.len() {
-        if !matches!(draft.nodes[index].operation, Operation::Convolution(_) | Operation::MatMul(_)) {
-            continue;
+        match &draft.nodes[index].operation {
+            Operation::Convolution(_) | Operation::MatMul(_) => {}
+            Operation::Resize(resize) if resize.dtype == DType::I8 => {}
+            _ => continue,
         }
         let mut chain = Chain { draft, readers: &readers, nodes: vec![NodeId(index)] };
         let found = if draft.nodes[index].ty.dtype == DType::F32 { chain.clamp_floats() } else { chain.requantize() };
@@ -22,10 +24,13 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
         let dtype = draft.dtype(nodes[nodes.len() - 1]);
         for (position, node) in nodes.into_iter().enumerate() {
             let node = &mut draft.nodes[node.0];
-            node.ty.dtype = dtype;
+            let former = std::mem::replace(&mut node.ty.dtype, dtype);
             match &mut node.operation {
                 Operation::Convolution(convolution) if position == 0 => convolution.epilogue = epilogue.clone(),
                 Operation::MatMul(matmul) if position == 0 => matmul.epilogue = epilogue.clone(),
+                Operation::Resize(resize) if position == 0 => resize.epilogue = epilogue.clone(),
+                Operation::Part(start) => *start = *start / former.size() * dtype.size(),
+                Operation::Rearrange(_) => {}
                 operation => {
                     *operation = Operation::Alias;
                     node.inputs.truncate(1);
@@ -54,8 +59,10 @@ impl Chain<'_> {
         let (scales, rounding) = self.take(|op, constants| {
             let LaneOp::Rescale(rounding) = *op else { return None };
             let [multipliers, shifts] = [0, 1].map(|operand| constants[operand].ints());
-            let fits =
-                |tensor: &&tensor::Tensor| matches!(tensor.shape()[..], [] | [1]) || tensor.shape()[..] == [channels];
+            let fits = |tensor: &&tensor::Tensor| match tensor.shape()[..] {
+                [period] => channels.is_multiple_of(period),
+                ref shape => shape.is_empty(),
+            };
             let scale = |c: usize| Scale {
                 multiplier: multipliers[c % multipliers.len()] as i32,
                 shift: shifts[c % shifts.len()] as i32,
@@ -69,19 +76,22 @@ impl Chain<'_> {
         while let Some([min, max]) = self.take(|op, constants| (*op == LaneOp::Clamp).then(|| scalars(constants))?) {
             limits = limits.map(|limit| limit.max(min).min(max));
         }
-        let sum_bounds = match &producer.operation {
-            Operation::Convolution(convolution) => convolution.sum_bounds(),
-            Operation::MatMul(matmul) => vec![matmul.sum_bound(); channels],
+        let sum_ranges = match &producer.operation {
+            Operation::Convolution(convolution) => convolution.sum_ranges(),
+            Operation::MatMul(matmul) => vec![[-matmul.sum_bound(), matmul.sum_bound()]; channels],
+            Operation::Resize(resize) => vec![[-resize.sum_bound(), resize.sum_bound()]; channels],
             _ => return None,
         };
         // The kernel checks nothing, so the rescale's preconditions must hold for every input.
-        let is_safe =
-            scales.iter().zip(&sum_bounds).all(|(scale, bound)| scale.is_valid() && scale.domain().contains(bound));
+        let is_safe = scales.iter().zip(&sum_ranges).all(|(scale, range)| {
+            scale.is_valid()
+                && range.iter().all(|&bound| scale.domain().contains(&bound) && i32::try_from(bound).is_ok())
+        });
         let zero_point = i8::try_from(zero_point as i64).ok()?;
         (is_safe && self.draft.dtype(*self.nodes.last()?) == DType::I8).then(|| {
             Epilogue::Requantize(Requantize {
                 scales,
-                sum_bounds,
+                sum_ranges: sum_ranges.into_iter().map(|range| range.map(|bound| bound as i32)).collect(),
                 rounding,
                 zero_point,
                 limits: limits.map(|limit| limit as i8),
@@ -89,7 +99,7 @@ impl Chain<'_> {
         })
     }
 
-    /// Extends the chain through any reshapes to the next elementwise node, if its other operands are constants and
+    /// Extends the chain through any moves that keep each channel in its place to the next elementwise node, if its other operands are constants and
     /// `matcher` accepts it.
     fn take<T>(&mut self, matcher: impl Fn(&LaneOp, &[&tensor::Tensor]) -> Option<T>) -> Option<T> {
         let (mut passed, mut last) = (Vec::new(), *self.nodes.last()?);
@@ -98,13 +108,21 @@ impl Chain<'_> {
             let node = &self.draft.nodes[reader.0];
             passed.push(reader);
             match &node.operation {
-                Operation::Alias => last = reader,
+                Operation::Alias | Operation::Part(_) | Operation::Rearrange(_) => last = reader,
                 Operation::Map(Some(op))
                     if node.inputs[0] == last && node.ty.shape.count() == self.draft.shape(last).count() =>
                 {
                     let constants: Vec<_> =
                         node.inputs[1..].iter().map(|&input| self.draft.contents(input)).collect::<Option<_>>()?;
-                    let matched = matcher(op, &constants)?;
+                    let keeps_phase = |period: usize| {
+                        passed.iter().all(|node| match &self.draft.nodes[node.0].operation {
+                            Operation::Part(start) => (start / 4).is_multiple_of(period),
+                            Operation::Rearrange(view) => view.keeps_phase(period),
+                            _ => true,
+                        })
+                    };
+                    let matched = matcher(op, &constants)
+                        .filter(|_| constants.iter().all(|tensor| keeps_phase(tensor.shape().count())))?;
                     self.nodes.extend(passed);
                     return Some(matched);
                 }

@@ -1,6 +1,6 @@
 //! Shorthands for moving elements, and for the kernels that work on images.
 
-use kernels::{Blend, Concat, Fold, Gather, Pad, Pool, Rearrange, Resize, View};
+use kernels::{Blend, Concat, Epilogue, Fold, Gather, LaneOp, Pad, Pool, Rearrange, Resize, View};
 use tensor::{DType, Shape, Tensor, TensorType, Window};
 
 use super::draft::Operation;
@@ -15,6 +15,9 @@ impl Draft {
         }
         if let (Some(start), None) = (view.contiguous_start(), self.contents(node)) {
             return self.push(Operation::Part(start * ty.dtype.size()), &[node], ty);
+        }
+        if self.contents(node).is_none() {
+            return self.push(Operation::Rearrange(view), &[node], ty);
         }
         self.kernel(Rearrange { view, element_bytes: ty.dtype.size() }.compile(self.isa), &[node], ty)
     }
@@ -63,7 +66,7 @@ impl Draft {
         if rows == 1 && nodes.iter().all(|&node| self.contents(node).is_none()) {
             return self.push(Operation::Join, nodes, ty);
         }
-        self.kernel(Box::new(kernel), nodes, ty)
+        self.kernel(kernel.compile(self.isa), nodes, ty)
     }
 
     /// Picks `picks` positions along `axis`. `indices` holds that many int32s, or that many for each index of the
@@ -71,6 +74,12 @@ impl Draft {
     pub fn gather(&mut self, node: NodeId, axis: usize, indices: NodeId, picks: usize) -> NodeId {
         let TensorType { dtype, shape } = self.ty(node).clone();
         let [batches, choices, inner] = shape.around(axis);
+        // Single elements of a constant are looked up, which fuses with the arithmetic around it.
+        let is_table = batches * inner == 1 && matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::F32);
+        if let Some(table) = self.contents(node).filter(|_| is_table).cloned() {
+            let picked = self.map(LaneOp::Gather(table), &[self.unaliased(indices)], dtype);
+            return self.reshape(picked, shape.with(axis, picks));
+        }
         let kernel = Gather { batches, choices, picks, row_bytes: inner * dtype.size() };
         self.kernel(Box::new(kernel), &[node, indices], TensorType::new(dtype, shape.with(axis, picks)))
     }
@@ -93,6 +102,10 @@ impl Draft {
         let (dtype, input) = (self.dtype(node), self.shape(node).dims());
         let shape = [input[0], rows.len(), columns.len(), input[3]];
         let ty = TensorType::new(if dtype == DType::F32 { dtype } else { DType::I32 }, shape);
-        self.kernel(Resize { dtype, input, rows, columns }.compile(self.isa), &[node], ty)
+        self.push(
+            Operation::Resize(Box::new(Resize { dtype, input, rows, columns, epilogue: Epilogue::None })),
+            &[node],
+            ty,
+        )
     }
 }
