@@ -109,7 +109,25 @@ impl Portable for Concat {
 
     #[inline(always)]
     fn run<S: Lanes>(&self, _: S, task: Task) -> Result<(), Violation> {
-        let mut written = 0;
+        const PIECE: usize = 16;
+        let (row_bytes, mut written) = (self.widths.iter().sum::<usize>(), 0);
+        if row_bytes <= 8 * PIECE && self.widths.iter().all(|width| width.is_multiple_of(PIECE)) {
+            // Rows this short are filled a column of pieces at a time, for as many rows as stay in the cache.
+            for (first, rows) in task.rows.step_by(128).zip(task.output.chunks_mut(128 * row_bytes)) {
+                let pieces = task
+                    .inputs
+                    .iter()
+                    .zip(&self.widths)
+                    .flat_map(|(input, &width)| (0..width).step_by(PIECE).map(move |at| (input, width, at)));
+                for (column, (input, width, at)) in pieces.enumerate() {
+                    for (to, from) in rows.chunks_exact_mut(row_bytes).zip(input[first * width..].chunks_exact(width)) {
+                        to[column * PIECE..][..PIECE].copy_from_slice(&from[at..][..PIECE]);
+                    }
+                }
+            }
+            return Ok(());
+        }
+
         for row in task.rows {
             for (input, &width) in task.inputs.iter().zip(&self.widths) {
                 simd::copy_over::<32, _, _>(&input[row * width..], width, &mut task.output[written..], |byte| byte);

@@ -271,12 +271,29 @@ fn fold_rows<S: Lanes, F: Folder<S>>(simd: S, folder: F, length: usize, task: Ta
     let identity = F::Vector::splat(simd, folder.identity());
     let whole = length - length % lanes;
     let in_tail = <F::Vector as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (length % lanes)) - 1);
-    for (row, result) in task.rows.zip(0..) {
-        let row = &input[row * length..];
-        let mut folded = in_tail.select(folder.load(simd, &row[whole..]), identity);
-        for at in (0..whole).step_by(lanes) {
-            folded = folder.combine(folded, folder.load(simd, &row[at..]));
-        }
+    macro_rules! across {
+        ($row:expr) => {{
+            let row = &input[$row * length..];
+            let mut folded = in_tail.select(folder.load(simd, &row[whole * usize::from(whole < length)..]), identity);
+            for at in (0..whole).step_by(lanes) {
+                folded = folder.combine(folded, folder.load(simd, &row[at..]));
+            }
+            folded
+        }};
+    }
+    let together = if lanes == S::LANES { task.rows.len() / lanes * lanes } else { 0 };
+    for first in (0..together).step_by(lanes) {
+        let folded = simd::fold_each(
+            simd,
+            #[inline(always)]
+            |row| across!(task.rows.start + first + row),
+            #[inline(always)]
+            |a, b| folder.combine(a, b),
+        );
+        folder.finish(folded, length, &mut output[first..]);
+    }
+    for result in together..task.rows.len() {
+        let mut folded = across!(task.rows.start + result);
         for _ in 0..lanes.ilog2() {
             let (even, odd) = folded.deinterleave(folded);
             folded = folder.combine(even, odd);

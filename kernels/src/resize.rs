@@ -109,6 +109,7 @@ impl Compiled {
                     );
                     self.finishes[vector].store(
                         simd,
+                        false,
                         tile,
                         columns.len(),
                         stride,

@@ -136,6 +136,9 @@ impl View {
             #[inline(always)]
             |start, place| match stride {
                 0 => target[place].fill(convert(source[start])),
+                1 if place.len() >= 128 => {
+                    simd::copy_over::<64, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert)
+                }
                 1 => simd::copy_over::<16, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert),
                 _ => {
                     for (step, element) in target[place].iter_mut().enumerate() {

@@ -193,7 +193,7 @@ impl<P: Product> Banded<P> {
             Staging::Rows => {
                 product.enter(
                     #[inline(always)]
-                    || image.stage_rows(band, staged),
+                    || image.stage_rows(product, band, staged),
                 );
                 staged
             }

@@ -78,7 +78,7 @@ enum Constant {
     Shift,
     Headroom,
     Addend,
-    NegativeAddend,
+    NegativeExtra,
 }
 
 const CONSTANTS: usize = 5;
@@ -120,7 +120,7 @@ impl Finish {
         for (index, scale) in requantize.scales[channels].iter().enumerate() {
             let values = match forms.as_ref().map(|forms| forms[index]) {
                 Some(UpperHalf { multiplier, shift, headroom, addends: [up, down] }) => {
-                    [multiplier, shift, headroom, up, down]
+                    [multiplier, shift, headroom, up, down - up]
                 }
                 None => [scale.multiplier, scale.shift, 0, 0, 0],
             };
@@ -133,18 +133,19 @@ impl Finish {
     }
 
     /// Finishes a tile and stores its first `rows` rows, `stride` bytes apart. A row is stored at the tile's full
-    /// width as far as `output` goes.
+    /// width as far as `output` goes. `is_float` is a constant, which leaves out the other kind's code.
     #[inline(always)]
     pub fn store<S: Lanes, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
+        is_float: bool,
         mut tile: Tile<S, ROWS, VECTORS>,
         rows: usize,
         stride: usize,
         output: &mut [u8],
     ) {
         match self {
-            Self::Requantize(requantize) => {
+            Self::Requantize(requantize) if !is_float => {
                 requantize.scale(simd, &mut tile);
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES / 4];
                 let (sums, [min, max]) = (tile.as_flattened(), requantize.limits);
@@ -160,14 +161,14 @@ impl Finish {
                 );
                 store_rows::<ROWS>(&bytes, VECTORS * S::LANES, rows, stride, output);
             }
-            Self::Store | Self::Clamp(_) => {
+            _ => {
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES];
-                if let Self::Clamp([min, max]) = *self {
+                if is_float && let Self::Clamp([min, max]) = *self {
                     let (min, max) = (min.simd_into(simd), max.simd_into(simd));
                     each_sum(
                         &mut tile,
                         #[inline(always)]
-                        |sum, _, _| *sum = simd::clamp::<S>(sum.bitcast(), min, max).bitcast(),
+                        |sum, _, _| *sum = simd.clamp(sum.bitcast(), min, max).bitcast(),
                     );
                 }
                 each_sum(
@@ -240,24 +241,28 @@ impl PanelRequantize {
             return *tile = copy;
         }
         let constants = &self.constants[..VECTORS * CONSTANTS * S::LANES * 4];
-        macro_rules! scale_with {
-            (|$sum:ident, $get:ident| $addend:expr) => {
-                each_sum(
-                    tile,
-                    #[inline(always)]
-                    |$sum, _, vector| {
-                        let $get = |which| constant(simd, constants, vector, which);
-                        let upper = simd.mul_high(*$sum << $get(Constant::Headroom), $get(Constant::Multiplier));
-                        *$sum = (upper + $addend) >> $get(Constant::Shift);
-                    },
-                )
+        macro_rules! get {
+            ($vector:ident, $which:ident) => {
+                constant(simd, constants, $vector, Constant::$which)
             };
         }
-        if self.method == Method::UpperHalf {
-            scale_with!(|sum, get| get(Constant::Addend));
-        } else {
-            scale_with!(|sum, get| sum.simd_lt(0).select(get(Constant::NegativeAddend), get(Constant::Addend)));
+        each_sum(
+            tile,
+            #[inline(always)]
+            |sum, _, at| *sum = simd.mul_high(*sum << get!(at, Headroom), get!(at, Multiplier)),
+        );
+        if self.method == Method::SignedUpperHalf {
+            each_sum(
+                tile,
+                #[inline(always)]
+                |sum, _, at| *sum = sum.simd_lt(0).select(*sum + get!(at, NegativeExtra), *sum),
+            );
         }
+        each_sum(
+            tile,
+            #[inline(always)]
+            |sum, _, at| *sum = (*sum + get!(at, Addend)) >> get!(at, Shift),
+        );
     }
 
     /// Rare enough to be kept out of every tile's code.

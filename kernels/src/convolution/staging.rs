@@ -6,7 +6,7 @@ use bytemuck::cast_slice_mut;
 use fearless_simd::prelude::*;
 use tensor::Window;
 
-use crate::simd::{Lanes, Operand, Product};
+use crate::simd::{Lanes, Operand, Product, Vector};
 
 /// Bytes after staged data that whole-vector stores may overwrite and whole-vector loads may read.
 pub(super) const SLACK: usize = 4 * crate::simd::MAX_VECTOR_BYTES;
@@ -48,9 +48,17 @@ impl<P: Product> Image<'_, P> {
         if start < self.elements.len() { &self.elements[start + self.line.first..] } else { self.blank_row }
     }
 
+    /// A vector of staged padding.
+    #[inline(always)]
+    fn blank(&self, product: P) -> <P::Simd as Simd>::u8s {
+        let lane: i32 =
+            bytemuck::pod_read_unaligned(&bytemuck::cast_slice(&[P::Input::from_source(self.blank_row[0]); 4])[..4]);
+        Vector::<P>::splat(product.simd(), lane).bitcast()
+    }
+
     /// The padded rows that `outputs` read, one after the other.
     #[inline(always)]
-    pub fn stage_rows(&self, outputs: Range<usize>, staged: &mut [u8]) {
+    pub fn stage_rows(&self, product: P, outputs: Range<usize>, staged: &mut [u8]) {
         let (staged, Line { before, count, after, .. }): (&mut [P::Input], _) = (cast_slice_mut(staged), self.line);
         let rows = outputs.start * self.rows.stride..outputs.start * self.rows.stride + self.rows.reach(outputs.len());
         let skips_rows = self.rows.stride > self.rows.span();
@@ -58,14 +66,14 @@ impl<P: Product> Image<'_, P> {
             let source = &self.elements[rows.start * count..];
             return convert::<P>(source, source.len().min(rows.len() * count), staged);
         }
-        let blank = P::Input::from_source(self.blank_row[0]);
+        let blank = self.blank(product);
         for (index, row) in
             rows.enumerate().filter(|(index, _)| !skips_rows || index % self.rows.stride < self.rows.span())
         {
             let target = &mut staged[index * (before + count + after)..];
-            fill_over::<64, _>(blank, before, target);
+            fill_over::<P::Simd, _>(blank, before, target);
             convert::<P>(self.row(row), count, &mut target[before..]);
-            fill_over::<64, _>(blank, after, &mut target[before + count..]);
+            fill_over::<P::Simd, _>(blank, after, &mut target[before + count..]);
         }
     }
 
@@ -74,28 +82,28 @@ impl<P: Product> Image<'_, P> {
     #[inline(always)]
     pub fn stage_row_groups(&self, product: P, outputs: Range<usize>, staged: &mut [u8]) {
         let (mut staged, Line { before, count, after, .. }): (&mut [i32], _) = (cast_slice_mut(staged), self.line);
-        let blank =
-            bytemuck::pod_read_unaligned(&bytemuck::cast_slice(&[P::Input::from_source(self.blank_row[0]); 4])[..4]);
+        let blank = self.blank(product);
         for output in outputs {
             for first_tap in (0..self.rows.size).step_by(P::DEPTH) {
                 // Taps past the kernel's end have zero weights, so any row will do for them.
                 let row = |tap: usize| {
                     self.row(output * self.rows.stride + (first_tap + tap).min(self.rows.size - 1) * self.rows.dilation)
                 };
-                fill_over::<32, _>(blank, before, staged);
+                fill_over::<P::Simd, _>(blank, before, staged);
                 interleave::<P, true>(product, [row(0), row(1), row(2), row(3)], count, &mut staged[before..]);
-                fill_over::<32, _>(blank, after, &mut staged[before + count..]);
+                fill_over::<P::Simd, _>(blank, after, &mut staged[before + count..]);
                 staged = &mut staged[before + count + after..];
             }
         }
     }
 }
 
-/// Writes `len` copies of `value`, and more up to a multiple of `CHUNK`.
+/// Writes `len` elements of padding, and more up to a whole vector.
 #[inline(always)]
-fn fill_over<const CHUNK: usize, T: Copy>(value: T, len: usize, target: &mut [T]) {
-    for at in (0..len).step_by(CHUNK) {
-        target[at..][..CHUNK].copy_from_slice(&[value; CHUNK]);
+fn fill_over<S: Lanes, T: bytemuck::Pod>(blank: S::u8s, len: usize, target: &mut [T]) {
+    for at in (0..len * size_of::<T>()).step_by(4 * S::LANES) {
+        // Hiding the address keeps the compiler from turning this loop into scatters.
+        blank.store_slice(&mut std::hint::black_box(&mut cast_slice_mut(target)[at..])[..4 * S::LANES]);
     }
 }
 

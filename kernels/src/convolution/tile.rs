@@ -82,28 +82,21 @@ pub(super) fn multiply<P: Product>(
     stride: usize,
     output: &mut [u8],
 ) {
+    let sweep = Sweep { product, panel, pixels, coefficients, stride };
+    // The accumulators leave a register for each vector of weights, and a few for inputs; more if those are vectors too.
     macro_rules! tiles {
-        ($rows:literal, $vectors:literal) => {{
-            let sweep = Sweep { product, panel, pixels, coefficients, stride };
-            if mixing == Mixing::Dense {
-                sweep.run::<false, $rows, $vectors>(output)
-            } else {
-                sweep.run::<true, $rows, $vectors>(output)
+        ($($vectors:literal: $dense:literal or $lanewise:literal),*) => {
+            match (panel.vectors, mixing) {
+                $(($vectors, Mixing::Dense) => sweep.run::<false, $dense, $vectors>(output),
+                ($vectors, Mixing::Depthwise) => sweep.run::<true, $lanewise, $vectors>(output),)*
+                _ => unreachable!("a panel fits the registers"),
             }
-        }};
+        };
     }
-    // The accumulators leave a register for each vector of weights, and a few for inputs.
     if const { P::Simd::REGISTERS >= 32 } {
-        match panel.vectors {
-            4 => tiles!(6, 4),
-            3 => tiles!(8, 3),
-            2 => tiles!(8, 2),
-            _ => tiles!(8, 1),
-        }
-    } else if panel.vectors == 2 {
-        tiles!(6, 2)
+        tiles!(4: 6 or 4, 3: 8 or 4, 2: 8 or 6, 1: 8 or 8)
     } else {
-        tiles!(8, 1)
+        tiles!(2: 6 or 4, 1: 8 or 8)
     }
 }
 
@@ -202,7 +195,7 @@ impl<P: Product> Sweep<'_, P> {
             if fetched >= coefficients.next.len() {
                 fetched = 0;
             }
-            panel.finish.store(simd, tile, count, stride, &mut output[first * stride..]);
+            panel.finish.store(simd, P::IS_FLOAT, tile, count, stride, &mut output[first * stride..]);
         }
     }
 }

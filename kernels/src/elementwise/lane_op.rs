@@ -283,7 +283,7 @@ impl LaneOp {
             Self::FloatDiv => floats!(|a, b, _| a / b),
             Self::FloatMin(nan) => floats!(|a, b, _| simd::minimum::<S>(a, b, *nan)),
             Self::FloatMax(nan) => floats!(|a, b, _| simd::maximum::<S>(a, b, *nan)),
-            Self::FloatClamp => floats!(|a, b, c| simd::clamp::<S>(a, b, c)),
+            Self::FloatClamp => floats!(|a, b, c| simd.clamp(a, b, c)),
             Self::FloatEqual => floats!(|a, b, _| boolean(a.simd_eq(b))),
             Self::FloatGreater => floats!(|a, b, _| boolean(a.simd_gt(b))),
             Self::FloatGreaterEqual => floats!(|a, b, _| boolean(a.simd_ge(b))),

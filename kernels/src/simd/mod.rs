@@ -34,6 +34,22 @@ pub(crate) trait Lanes: Simd {
         Self::i32s::from_fn(self, |lane| ((i64::from(a[lane]) * i64::from(b[lane])) >> 32) as i32)
     }
 
+    /// Holds each float between two numbers. A NaN stays.
+    #[inline(always)]
+    fn clamp(self, value: Self::f32s, min: Self::f32s, max: Self::f32s) -> Self::f32s {
+        let raised = value.simd_lt(min).select(min, value);
+        raised.simd_gt(max).select(max, raised)
+    }
+
+    /// `value * 2^octaves`, for whole `octaves` from -252 to 254.
+    #[inline(always)]
+    fn scale_by_octaves(self, value: Self::f32s, octaves: Self::f32s) -> Self::f32s {
+        // The power may not be a normal float, but each of its halves is.
+        let octaves = octaves.to_int::<Self::i32s>();
+        let half = octaves >> 1;
+        value * ((half + 127) << 23).bitcast::<Self::f32s>() * ((octaves - half + 127) << 23).bitcast::<Self::f32s>()
+    }
+
     /// The lanes of four vectors in order, each saturated to a byte.
     #[inline(always)]
     fn pack_bytes(self, [a, b, c, d]: [Self::i32s; 4]) -> Self::i8s {
@@ -167,13 +183,6 @@ pub(crate) fn minimum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f3
     (a.simd_lt(b) | if nan == crate::Nan::Wins { a.is_nan() } else { b.is_nan() }).select(a, b)
 }
 
-/// Holds each float between two numbers. A NaN stays.
-#[inline(always)]
-pub(crate) fn clamp<S: Simd>(value: S::f32s, min: S::f32s, max: S::f32s) -> S::f32s {
-    let raised = value.simd_lt(min).select(min, value);
-    raised.simd_gt(max).select(max, raised)
-}
-
 /// Calls `body` with each index below `N`, unrolled, so that arrays indexed by it can stay in registers.
 #[inline(always)]
 pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
@@ -205,18 +214,18 @@ pub(crate) fn copy_over<const CHUNK: usize, T: Copy, U: Copy>(
     }
 }
 
-/// Lane `i` of the result is `vector(i)` folded by `combine`, which is far cheaper than folding each on its own.
+/// Lane `i` of the result is `vector(i)` folded by `combine`, which is far cheaper than folding each on its own. Lanes have 32 bits.
 #[inline(always)]
-pub(crate) fn fold_each<S: Lanes>(
+pub(crate) fn fold_each<S: Lanes, V: SimdBase<S>>(
     simd: S,
-    mut vector: impl FnMut(usize) -> S::i32s,
-    combine: impl Fn(S::i32s, S::i32s) -> S::i32s,
-) -> S::i32s {
-    let mut vectors = [S::i32s::splat(simd, 0); MAX_VECTOR_BYTES / 4];
-    for (index, place) in vectors[..S::LANES].iter_mut().enumerate() {
+    mut vector: impl FnMut(usize) -> V,
+    combine: impl Fn(V, V) -> V,
+) -> V {
+    let mut vectors = [V::splat(simd, Default::default()); MAX_VECTOR_BYTES / 4];
+    for (index, place) in vectors[..V::LEN].iter_mut().enumerate() {
         *place = vector(index);
     }
-    for level in (0..S::LANES.ilog2()).rev() {
+    for level in (0..V::LEN.ilog2()).rev() {
         for pair in 0..1 << level {
             let (even, odd) = vectors[2 * pair].deinterleave(vectors[2 * pair + 1]);
             vectors[pair] = combine(even, odd);

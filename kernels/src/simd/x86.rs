@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Avx2, Avx512, i8x32, i8x64, i32x8, i32x16, kernel, u8x64};
+use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i8x32, i8x64, i32x8, i32x16, kernel, u8x64};
 
 use super::product::interleave_bytes;
 use super::{Lanes, Product};
@@ -33,6 +33,18 @@ impl Lanes for Avx2 {
             }
         );
         mul_high(self, a.into(), b.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn clamp(self, value: f32x8<Self>, min: f32x8<Self>, max: f32x8<Self>) -> f32x8<Self> {
+        kernel!(
+            // Both instructions give their second operand if it is a NaN.
+            #[inline(always)]
+            fn clamp(avx2: Avx2, value: __m256, min: __m256, max: __m256) -> __m256 {
+                _mm256_min_ps(max, _mm256_max_ps(min, value))
+            }
+        );
+        clamp(self, value.into(), min.into(), max.into()).simd_into(self)
     }
 
     #[inline(always)]
@@ -75,6 +87,29 @@ impl Lanes for Avx512 {
             }
         );
         mul_high(self, a.into(), b.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn clamp(self, value: f32x16<Self>, min: f32x16<Self>, max: f32x16<Self>) -> f32x16<Self> {
+        kernel!(
+            // Both instructions give their second operand if it is a NaN.
+            #[inline(always)]
+            fn clamp(avx512: Avx512, value: __m512, min: __m512, max: __m512) -> __m512 {
+                _mm512_min_ps(max, _mm512_max_ps(min, value))
+            }
+        );
+        clamp(self, value.into(), min.into(), max.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn scale_by_octaves(self, value: f32x16<Self>, octaves: f32x16<Self>) -> f32x16<Self> {
+        kernel!(
+            #[inline(always)]
+            fn scale(avx512: Avx512, value: __m512, octaves: __m512) -> __m512 {
+                _mm512_scalef_ps(value, octaves)
+            }
+        );
+        scale(self, value.into(), octaves.into()).simd_into(self)
     }
 
     #[inline(always)]

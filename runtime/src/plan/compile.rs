@@ -16,6 +16,7 @@ impl Draft {
     /// fused away, so listing more of them is how a caller observes inner tensors.
     pub fn compile(mut self, outputs: Vec<(NodeId, TensorType)>, options: &Options) -> Result<Plan, LoadError> {
         let output_nodes: Vec<NodeId> = outputs.iter().map(|output| output.0).collect();
+        self.drop_unread_moves(&output_nodes);
         epilogues::fuse(&mut self, &output_nodes);
         groups::fuse(&mut self, &output_nodes);
         if let Some(node) = self

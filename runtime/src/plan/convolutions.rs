@@ -3,6 +3,7 @@
 use kernels::{Convolution, Mixing, View};
 use tensor::{DType, Shape, Tensor, TensorType, Window};
 
+use super::draft::{Node, Operation};
 use super::{Draft, NodeId};
 
 impl Draft {
@@ -12,6 +13,9 @@ impl Draft {
         const MAX_STAGING_BYTES: usize = 256 << 20;
         if self.dtype(input) == DType::I16 {
             return self.convolve_bytes(input, convolution, Self::checked_convolution);
+        }
+        if let Some(whole) = self.untrimmed(input, &convolution) {
+            (input, convolution.input) = (whole, self.shape(whole).dims());
         }
         let ([batch, height, width, channels], outputs) = (convolution.input, convolution.bias.shape().count());
         let multiplies_channels = convolution.mixing == Mixing::Depthwise && outputs > channels;
@@ -32,6 +36,22 @@ impl Draft {
             input = self.tile(elements, &[1, outputs / channels]);
         }
         Some(self.convolution(input, convolution))
+    }
+
+    /// TOSA wants rows and columns that no window reaches to be sliced off first. The kernels can simply leave them.
+    fn untrimmed(&self, input: NodeId, convolution: &Convolution) -> Option<NodeId> {
+        let Node { operation: Operation::Rearrange(view), inputs, .. } = &self.nodes[input.0] else { return None };
+        let (whole, trimmed) = (self.shape(inputs[0]), convolution.input);
+        let is_unread = |axis: usize| {
+            let (window, extents) = (convolution.windows[axis - 1], [whole[axis], trimmed[axis]]);
+            extents[0] == extents[1]
+                || (extents[0] > extents[1]
+                    && window.after == 0
+                    && window.output_extent(extents[0]) == window.output_extent(extents[1]))
+        };
+        let is_trim =
+            whole.rank() == 4 && (whole[0], whole[3]) == (trimmed[0], trimmed[3]) && is_unread(1) && is_unread(2);
+        (is_trim && *view == View::slice(&whole, &[0; 4], &trimmed)).then_some(inputs[0])
     }
 
     /// A convolution of `[batch, frames, height, width, channels]`, as one of images whose channels are those of all

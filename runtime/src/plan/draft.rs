@@ -194,12 +194,21 @@ impl Draft {
     pub(super) fn readers(&self, outputs: &[NodeId]) -> Vec<Vec<Option<NodeId>>> {
         let mut readers = vec![Vec::new(); self.nodes.len()];
         outputs.iter().for_each(|output| readers[output.0].push(None));
-        for (index, node) in self.nodes.iter().enumerate().rev() {
-            // A reshape that nothing reads does not count.
-            if !(matches!(node.operation, Operation::Alias) && readers[index].is_empty()) {
-                node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
-            }
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
         }
         readers
+    }
+
+    /// Drops the moves that their readers have looked past. Other unread nodes stay, since they may fail.
+    pub(super) fn drop_unread_moves(&mut self, outputs: &[NodeId]) {
+        let mut is_read = vec![false; self.nodes.len()];
+        outputs.iter().for_each(|output| is_read[output.0] = true);
+        for (index, node) in self.nodes.iter_mut().enumerate().rev() {
+            if !is_read[index] && matches!(node.operation, Operation::Alias | Operation::Rearrange(_)) {
+                (node.operation, node.inputs) = (Operation::Fused, Vec::new());
+            }
+            node.inputs.iter().for_each(|input| is_read[input.0] = true);
+        }
     }
 }
