@@ -44,17 +44,24 @@ impl ArgExtreme {
         let lane_numbers = S::i32s::from_fn(simd, |lane| lane as i32);
         if inner == 1 && size_of::<T>() <= 2 && length <= 1 << 15 {
             // A key and its position share a lane, so one maximum finds both.
+            let (whole, from_end) = ((length - 1) / S::LANES * S::LANES, splat(length as i32 - 1) - lane_numbers);
+            let in_tail = from_end.simd_ge(whole as i32);
             for first in task.rows.clone().step_by(S::LANES) {
                 let best = simd::fold_each(
                     simd,
                     #[inline(always)]
                     |row| {
-                        let (block, mut best) =
-                            (&input[(first + row).min(task.rows.end - 1) * length..], splat(i32::MIN));
-                        for start in (0..length).step_by(S::LANES) {
-                            let left = splat((length - 1 - start) as i32) - lane_numbers;
-                            let packed = (self.keys::<S, T, FLOAT>(simd, &block[start..]) << 16) | left;
-                            best = left.simd_ge(0).select(best.max(packed), best);
+                        let block = &input[(first + row).min(task.rows.end - 1) * length..];
+                        let mut best = in_tail.select(
+                            (self.keys::<S, T, FLOAT>(simd, &block[whole..]) << 16) | (from_end - whole as i32),
+                            splat(i32::MIN),
+                        );
+                        let mut start = 0;
+                        while start < whole {
+                            best = best.max(
+                                (self.keys::<S, T, FLOAT>(simd, &block[start..]) << 16) | (from_end - start as i32),
+                            );
+                            start += S::LANES;
                         }
                         best
                     },

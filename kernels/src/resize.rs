@@ -29,10 +29,14 @@ pub struct Resize {
     pub epilogue: Epilogue,
 }
 
+const PIXELS: usize = 8;
+
 struct Compiled {
     resize: Resize,
     /// For each vector of channels.
     finishes: Vec<Finish>,
+    /// For each output column, two positions in a line and their weights, in tiles that are filled up with zeros.
+    tiles: Vec<[[(u32, i32); 2]; PIXELS]>,
 }
 
 impl Resize {
@@ -46,7 +50,13 @@ impl Resize {
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
         let (lanes, channels) = (isa.lanes(), self.input[3]);
         let finish = |first: usize| Finish::new(&self.epilogue, first..channels.min(first + lanes), lanes);
-        isa.bind(Compiled { finishes: (0..channels).step_by(lanes).map(finish).collect(), resize: self })
+        let terms = |x: &Blend| [0, 1].map(|side| ((x.sources[side] * channels) as u32, x.weights[side] as i32));
+        let tiles = self
+            .columns
+            .chunks(PIXELS)
+            .map(|tile| std::array::from_fn(|at| tile.get(at).map(terms).unwrap_or_default()))
+            .collect();
+        isa.bind(Compiled { tiles, finishes: (0..channels).step_by(lanes).map(finish).collect(), resize: self })
     }
 
     /// The blend of an output row, and the two lines that it reads.
@@ -80,7 +90,6 @@ impl Compiled {
     /// Integer sums do not depend on their order, so two lines are blended once for all the pixels between them.
     #[inline(always)]
     fn blend_bytes<S: Lanes>(&self, simd: S, task: Task) {
-        const PIXELS: usize = 8;
         let (resize, line): (_, &mut [i32]) = (&self.resize, cast_slice_mut(task.scratch));
         let ([_, _, width, channels], element_bytes) = (resize.input, resize.epilogue.element_bytes());
         let (stride, last) = (channels * element_bytes, self.finishes.len() - 1);
@@ -94,27 +103,23 @@ impl Compiled {
             // The last vector overwrites the start of the next pixel, so it comes first.
             for vector in std::iter::once(last).chain(0..last) {
                 let (line, start) = (&line[vector * S::LANES..], vector * S::LANES * element_bytes);
-                for (pixel, columns) in (first_pixel..).step_by(PIXELS).zip(resize.columns.chunks(PIXELS)) {
+                for (first, terms) in (0..).step_by(PIXELS).zip(&self.tiles) {
                     let mut tile = [[S::i32s::splat(simd, 0)]; PIXELS];
                     simd::unroll::<PIXELS>(
                         #[inline(always)]
                         |at| {
-                            if let Some(x) = columns.get(at) {
-                                for (source, weight) in x.sources.into_iter().zip(x.weights) {
-                                    tile[at][0] += S::i32s::from_slice(simd, &line[source * channels..][..S::LANES])
-                                        * S::f32s::splat(simd, weight).to_int::<S::i32s>();
-                                }
+                            for (source, weight) in terms[at] {
+                                tile[at][0] +=
+                                    S::i32s::from_slice(simd, &line[source as usize..source as usize + S::LANES])
+                                        * weight;
                             }
                         },
                     );
-                    self.finishes[vector].store(
-                        simd,
-                        false,
-                        tile,
-                        columns.len(),
-                        stride,
-                        &mut task.output[pixel * stride + start..],
+                    let (count, output) = (
+                        PIXELS.min(resize.columns.len() - first),
+                        &mut task.output[(first_pixel + first) * stride + start..],
                     );
+                    self.finishes[vector].store(simd, false, tile, count, stride, output);
                 }
             }
         }

@@ -135,7 +135,12 @@ impl View {
             first..first + len,
             #[inline(always)]
             |start, place| match stride {
-                0 => target[place].fill(convert(source[start])),
+                0 => {
+                    let (value, (chunks, rest)) = (convert(source[start]), target[place].as_chunks_mut::<16>());
+                    // Hiding the address keeps the compiler from giving short runs a long prologue.
+                    chunks.iter_mut().for_each(|chunk| *std::hint::black_box(chunk) = [value; 16]);
+                    rest.fill(value);
+                }
                 1 if place.len() >= 128 => {
                     simd::copy_over::<64, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert)
                 }

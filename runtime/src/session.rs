@@ -56,14 +56,16 @@ struct Loaded {
     interface: Interface,
     engine: Engine,
     options: Options,
-    pool: Option<ThreadPool>,
+    /// The threads besides the caller's.
+    helpers: Option<Arc<ThreadPool>>,
 }
 
 impl Executable {
     pub(crate) fn new(interface: Interface, engine: Engine, options: &Options) -> Result<Self, LoadError> {
-        let threads = options.threads.get();
-        let pool = (threads > 1).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build()).transpose()?;
-        Ok(Self(Arc::new(Loaded { interface, engine, options: options.clone(), pool })))
+        let count = options.threads.get() - 1;
+        let helpers =
+            (count > 0).then(|| rayon::ThreadPoolBuilder::new().num_threads(count).build()).transpose()?.map(Arc::new);
+        Ok(Self(Arc::new(Loaded { interface, engine, options: options.clone(), helpers })))
     }
 
     pub fn inputs(&self) -> &[Port] {
@@ -125,7 +127,7 @@ impl Session {
 
     /// Like [`run`](Self::run). The kernels read the inputs where they are.
     pub fn run_borrowed(&mut self, inputs: &[TensorRef]) -> Result<&[Tensor], RunError> {
-        let Loaded { interface, engine, options, pool } = &*self.executable.0;
+        let Loaded { interface, engine, options, helpers } = &*self.executable.0;
         if inputs.len() != interface.inputs.len() {
             return Err(RunError::InputCount { expected: interface.inputs.len(), found: inputs.len() });
         }
@@ -139,13 +141,13 @@ impl Session {
         };
         // Only the reference can tell whether a variable that has no value yet is read.
         if let Some(plan) = plan.filter(|_| self.state.iter().all(Option::is_some)) {
-            let workspace = self.workspace.get_or_insert_with(|| plan.workspace(options.threads.get()));
-            let mut run = || {
+            let workspace = self.workspace.get_or_insert_with(|| plan.workspace(helpers.as_ref()));
+            let outcome = {
                 let state = self.state.iter().flatten().map(Tensor::bytes);
                 let operands: SmallVec<[&[u8]; 8]> = inputs.iter().map(|input| input.bytes()).chain(state).collect();
                 plan.run(workspace, &operands, &mut options.max_iterations.into())
             };
-            match if let Some(pool) = pool { pool.install(run) } else { run() } {
+            match outcome {
                 Ok(()) => {
                     let (outputs, state) = workspace.outputs().split_at(interface.outputs.len());
                     self.state

@@ -3,10 +3,10 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensor::{Buffer, DType, Window};
 
+use super::pixels::{Tap, Walk};
 use super::staging::{Image, Line, SLACK};
-use super::tile::{self, Pixels, Tap};
 use super::weights::Packed;
-use super::{Convolution, Mixing, grouping, weights};
+use super::{Convolution, Mixing, grouping, tile, weights};
 use crate::simd::{Lanes, Product};
 use crate::{Footprint, Kernel, Task, Violation};
 
@@ -33,12 +33,10 @@ pub(super) struct Banded<P: Product> {
     /// The pieces that a band is computed in. A band of several rows is one piece.
     segments: Vec<Segment>,
     staged_bytes: usize,
-    origins: Vec<u32>,
-    taps: Vec<Tap>,
-    steps: usize,
+    walk: Walk,
     packed: Packed,
     /// When the weights keep a zero point: a pixel's runs of inputs, and what each is weighed with.
-    zero_point_factors: Option<(Vec<Tap>, Buffer)>,
+    zero_point_factors: Option<(Walk, Buffer)>,
     multiplies: usize,
 }
 
@@ -123,8 +121,7 @@ impl<P: Product> Banded<P> {
         let (taps, steps, packed) = if is_dense {
             let (run, mut zero_point) = (run_pixels * channels, convolution.weight_zero_point);
             if !weights::can_centre::<P>(&convolution) {
-                zero_point_factors =
-                    Some((taps_of(1, 0, 0), weights::zero_point_factors::<P>(std::mem::take(&mut zero_point), run)));
+                zero_point_factors = Some(weights::zero_point_factors::<P>(std::mem::take(&mut zero_point), run));
             }
             let packed =
                 Packed::new::<P>(&convolution, |panel| weights::dense::<P>(&convolution, panel, run, zero_point));
@@ -150,6 +147,7 @@ impl<P: Product> Banded<P> {
         };
         let origin =
             |y: usize, x: usize| (y * lines_per_row * line_bytes + x * group * columns.stride * pixel_bytes) as u32;
+        let origins: Vec<u32> = (0..band_rows).flat_map(|y| (0..segment_groups).map(move |x| origin(y, x))).collect();
         let lines = (band_rows - 1) * lines_per_row + tap_lines[tap_lines.len() - 1] + 1;
         let blank = if P::IS_FLOAT { 0 } else { convolution.input_zero_point as u8 };
         Self {
@@ -168,11 +166,10 @@ impl<P: Product> Banded<P> {
             } else {
                 (lines * line_bytes + SLACK).next_multiple_of(Buffer::ALIGNMENT)
             },
-            origins: (0..band_rows).flat_map(|y| (0..segment_groups).map(move |x| origin(y, x))).collect(),
-            taps,
-            steps,
+            zero_point_factors: zero_point_factors
+                .map(|factors| (Walk::new(origins.clone(), taps_of(1, 0, 0), 1), factors)),
+            walk: Walk::new(origins, taps, steps),
             packed,
-            zero_point_factors,
             multiplies,
         }
     }
@@ -187,7 +184,7 @@ impl<P: Product> Banded<P> {
         scratch: &mut [u8],
     ) {
         let (product, (staged, corrections)) = (self.product, scratch.split_at_mut(self.staged_bytes));
-        let origins = &self.origins[..band.len() * groups];
+        let count = band.len() * groups;
         let staged: &[u8] = match self.staging {
             Staging::None => cast_slice(&image.elements[band.start * self.rows.stride * image.width..]),
             Staging::Rows => {
@@ -205,12 +202,12 @@ impl<P: Product> Banded<P> {
                 staged
             }
         };
-        let mut pixels = Pixels { staged, origins, taps: &self.taps, steps: self.steps, corrections: &[] };
-        if let Some((taps, factors)) = &self.zero_point_factors {
-            let corrections = cast_slice_mut(&mut corrections[..4 * origins.len().next_multiple_of(P::Simd::LANES)]);
+        let mut pixels = self.walk.over(staged, count);
+        if let Some((runs, factors)) = &self.zero_point_factors {
+            let corrections = cast_slice_mut(&mut corrections[..4 * count.next_multiple_of(P::Simd::LANES)]);
             product.enter(
                 #[inline(always)]
-                || tile::weigh_pixels(product, Pixels { taps, ..pixels }, factors, corrections),
+                || tile::weigh_pixels(product, runs.over(staged, count), factors, corrections),
             );
             pixels.corrections = corrections;
         }
@@ -230,7 +227,7 @@ impl<P: Product> Kernel for Banded<P> {
         Footprint {
             name: if self.mixing == Mixing::Dense { "convolution" } else { "depthwise" },
             row_bytes: self.row_bytes,
-            scratch_bytes: self.staged_bytes + 4 * self.origins.len() + SLACK,
+            scratch_bytes: self.staged_bytes + 4 * self.walk.len() + SLACK,
 
             work: self
                 .multiplies

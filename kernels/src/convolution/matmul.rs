@@ -4,8 +4,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
 
+use super::pixels::Walk;
 use super::staging::{self, SLACK};
-use super::tile::{self, Coefficients, Panel, Pixels, Tap};
+use super::tile::{self, Coefficients, Panel};
 use super::{Epilogue, Mixing, largest_distance, weights, with_product};
 use crate::simd::{Lanes, Operand, Product, Vector};
 use crate::{Footprint, Isa, Kernel, Task, Violation};
@@ -42,7 +43,7 @@ struct Multiplier<P> {
     product: P,
     shape: MatMul,
     panels: Vec<Panel>,
-    origins: Vec<u32>,
+    walk: Walk,
     /// A row of zeros, which fills up the last group of `b`'s rows.
     zeros: Buffer,
     zero_point_factors: Option<Buffer>,
@@ -54,7 +55,7 @@ impl<P: Product> Multiplier<P> {
         Self {
             product,
             panels: Panel::cover::<P>(columns, &shape.epilogue),
-            origins: (0..BAND_ROWS.min(shape.rows)).map(|row| (row * depth * size_of::<P::Input>()) as u32).collect(),
+            walk: Walk::of_rows(BAND_ROWS.min(shape.rows), depth * size_of::<P::Input>(), depth.div_ceil(P::DEPTH)),
             zeros: Buffer::zeroed(columns * size_of::<P::Source>()),
             zero_point_factors: (b_zero_point != 0).then(|| weights::zero_point_factors::<P>(b_zero_point, depth)),
             shape,
@@ -72,7 +73,7 @@ impl<P: Product> Multiplier<P> {
 
     /// Bytes of packed `b`, of biases, of staged `a` and of corrections.
     fn scratch_parts(&self) -> [usize; 4] {
-        let staged = self.origins.len() * self.shape.depth * size_of::<P::Input>();
+        let staged = self.walk.len() * self.shape.depth * size_of::<P::Input>();
         [4 * self.steps() * self.width() + SLACK, 4 * self.width(), staged + SLACK, 4 * BAND_ROWS]
             .map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT))
     }
@@ -139,17 +140,13 @@ impl<P: Product> Kernel for Multiplier<P> {
                 );
             }
             let len = BAND_ROWS.min(rows - row % rows).min(task.rows.end - row);
-            product.enter(
-                #[inline(always)]
-                || staging::convert::<P>(&a[row * depth..], len * depth, cast_slice_mut(staged)),
-            );
-            let mut pixels = Pixels {
-                staged,
-                origins: &self.origins[..len],
-                taps: Tap::ONLY,
-                steps: self.steps(),
-                corrections: &[],
-            };
+            if !P::IS_FLOAT {
+                product.enter(
+                    #[inline(always)]
+                    || staging::convert::<P>(&a[row * depth..], len * depth, cast_slice_mut(staged)),
+                );
+            }
+            let mut pixels = self.walk.over(if P::IS_FLOAT { cast_slice(&a[row * depth..]) } else { staged }, len);
             if let Some(factors) = &self.zero_point_factors {
                 let corrections = cast_slice_mut(corrections);
                 product.enter(

@@ -9,6 +9,7 @@ mod epilogue;
 mod grouping;
 mod matmul;
 mod peak;
+mod pixels;
 mod staging;
 mod tile;
 mod unpadded;

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use tensor::{Buffer, DType};
 
-use super::tile::{self, Coefficients, Panel, Pixels, Tap};
+use super::pixels::Walk;
+use super::tile::{self, Coefficients, Panel};
 use super::{Epilogue, Mixing, with_product};
 use crate::Isa;
 use crate::simd::{Lanes, Product};
@@ -21,7 +22,8 @@ fn measure<P: Product>(product: P) -> f64 {
     const STEPS: usize = 1024;
     let channels = P::Simd::LANES * P::Simd::REGISTERS / 8;
     let (panel, zeros) = (&Panel::cover::<P>(channels, &Epilogue::None)[0], Buffer::zeroed(8 * STEPS));
-    let pixels = Pixels { staged: &zeros, origins: &[0; PIXELS], taps: Tap::ONLY, steps: STEPS, corrections: &[] };
+    let walk = Walk::of_rows(PIXELS, 0, STEPS);
+    let pixels = walk.over(&zeros, PIXELS);
     let coefficients = Coefficients { weights: &zeros, stride: 0, biases: bytemuck::cast_slice(&zeros), next: &zeros };
     let mut output = Buffer::zeroed(4 * PIXELS * channels);
     let seconds = |_| {

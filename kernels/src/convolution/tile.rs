@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::Mixing;
 use super::epilogue::{Epilogue, Finish, each_sum};
+use super::pixels::Pixels;
 use crate::simd::{self, Lanes, Operands, Product, Vector};
 
 /// Output channels that are summed together.
@@ -17,45 +18,20 @@ pub(super) struct Panel {
 }
 
 impl Panel {
-    /// Cuts `channels` into panels that are as wide as the registers allow, and as even as can be.
+    /// Cuts `channels` into panels that are as wide as the registers allow.
     pub fn cover<P: Product>(channels: usize, epilogue: &Epilogue) -> Vec<Self> {
         let (lanes, widest) = (P::Simd::LANES, P::Simd::REGISTERS / 8);
         let (mut panels, mut first) = (Vec::new(), 0);
         while first < channels {
             let left = (channels - first).div_ceil(lanes);
-            let vectors = left.div_ceil(left.div_ceil(widest));
+            // A lone last vector would load an input for each multiply.
+            let vectors = if left == widest + 1 && widest > 2 { widest - 1 } else { left.min(widest) };
             let channels = first..channels.min(first + vectors * lanes);
             first = channels.end;
             panels.push(Self { finish: Finish::new(epilogue, channels.clone(), lanes), channels, vectors });
         }
         panels
     }
-}
-
-/// A run of inputs and its weights.
-#[derive(Clone, Copy)]
-pub(super) struct Tap {
-    /// Bytes from a pixel's origin.
-    pub input: usize,
-    /// The number of the first step's weights.
-    pub step: usize,
-}
-
-impl Tap {
-    pub const ONLY: &[Self] = &[Self { input: 0, step: 0 }];
-}
-
-/// Staged inputs, and where each output pixel finds its own.
-#[derive(Clone, Copy)]
-pub(super) struct Pixels<'a> {
-    pub staged: &'a [u8],
-    /// For each pixel, the byte that its taps are counted from.
-    pub origins: &'a [u32],
-    pub taps: &'a [Tap],
-    /// Steps in each run.
-    pub steps: usize,
-    /// For each pixel, an integer to add to all its sums; or empty.
-    pub corrections: &'a [i32],
 }
 
 /// The weights and biases of a panel.
@@ -112,7 +88,7 @@ struct Sweep<'a, P> {
 impl<P: Product> Sweep<'_, P> {
     fn run<const LANEWISE: bool, const ROWS: usize, const VECTORS: usize>(self, output: &mut [u8]) {
         // A few leftover pixels are cheaper one by one than in a tile that is mostly idle.
-        let count = self.pixels.origins.len();
+        let count = self.pixels.origins().len();
         let tiled = if count % ROWS <= ROWS / 3 { count - count % ROWS } else { count };
         if tiled > 0 {
             self.product.enter(
@@ -138,16 +114,10 @@ impl<P: Product> Sweep<'_, P> {
         let (simd, lanes) = (product.simd(), P::Simd::LANES);
         let staged = if LANEWISE { &pixels.staged[4 * panel.channels.start..] } else { pixels.staged };
         let step_bytes = P::STEP_DEPTH * size_of::<P::Input>();
-        let run_bytes = if LANEWISE { 4 * VECTORS * lanes } else { pixels.steps * step_bytes };
-        for tap in pixels.taps {
-            let last_step = tap.step + pixels.steps - 1;
-            assert!(last_step * coefficients.stride + VECTORS * lanes * step_bytes <= coefficients.weights.len());
-        }
-        let origins = &pixels.origins[range.clone()];
-        let reach = pixels.taps.iter().fold(0, |reach, tap| reach.max(tap.input + run_bytes));
-        assert!(
-            reach == 0 || origins.iter().fold(0, |last, &origin| origin.max(last)) as usize + reach <= staged.len()
-        );
+        let run_bytes = if LANEWISE { 4 * VECTORS * lanes } else { pixels.steps() * step_bytes };
+        let (last_step, origins) = (pixels.last_step(), &pixels.origins()[range.clone()]);
+        assert!(last_step * coefficients.stride + VECTORS * lanes * step_bytes <= coefficients.weights.len());
+        assert!(pixels.taps().is_empty() || pixels.last_run() + run_bytes <= staged.len());
         let (biases, mut fetched) = (&coefficients.biases[..VECTORS * lanes], 0);
 
         for first in range.clone().step_by(ROWS) {
@@ -172,7 +142,7 @@ impl<P: Product> Sweep<'_, P> {
             }
             macro_rules! each_tap {
                 ($accumulate:ident, $steps:expr) => {
-                    for tap in pixels.taps {
+                    for tap in pixels.taps() {
                         let from = Operands {
                             rows,
                             offset: tap.input,
@@ -187,7 +157,7 @@ impl<P: Product> Sweep<'_, P> {
                     }
                 };
             }
-            match (LANEWISE, pixels.steps) {
+            match (LANEWISE, pixels.steps()) {
                 (true, _) => each_tap!(accumulate_lanewise, 1),
                 (false, 1) => each_tap!(accumulate, 1),
                 (false, steps) => each_tap!(accumulate, steps),
@@ -219,14 +189,14 @@ fn padded<const N: usize, T: Copy>(entries: &[T]) -> [T; N] {
 pub(super) fn weigh_pixels<P: Product>(product: P, pixels: Pixels, factors: &[u8], sums: &mut [i32]) {
     let (simd, vector_bytes) = (product.simd(), 4 * P::Simd::LANES);
     let vector = |bytes: &[u8]| <P::Simd as Simd>::u8s::from_slice(simd, &bytes[..vector_bytes]).bitcast();
-    for (first, origins) in (0..).step_by(P::Simd::LANES).zip(pixels.origins.chunks(P::Simd::LANES)) {
+    for (first, origins) in (0..).step_by(P::Simd::LANES).zip(pixels.origins().chunks(P::Simd::LANES)) {
         let totals = simd::fold_each(
             simd,
             #[inline(always)]
             |pixel| {
                 let (origin, mut lanes) =
                     (*origins.get(pixel).unwrap_or(&origins[0]) as usize, Vector::<P>::splat(simd, 0));
-                for tap in pixels.taps {
+                for tap in pixels.taps() {
                     let run = &pixels.staged[origin + tap.input..][..factors.len()];
                     for at in (0..factors.len()).step_by(vector_bytes) {
                         lanes = product.multiply_add(lanes, vector(&run[at..]), vector(&factors[at..]));

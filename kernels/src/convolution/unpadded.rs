@@ -6,7 +6,7 @@ use std::ops::Range;
 use tensor::{DType, Window};
 
 use super::Convolution;
-use super::tile::{Pixels, Tap};
+use super::pixels::{Tap, Walk};
 use super::weights::{self, Packed};
 use crate::simd::{Lanes, Product};
 use crate::{Footprint, Kernel, Task, Violation};
@@ -43,9 +43,8 @@ pub(super) struct Unpadded<P> {
     output: [usize; 4],
     windows: [Window; 2],
     stretches: [Vec<Stretch>; 2],
-    /// For each stretch of rows, for each of columns. They count from the first that is inside.
-    taps: Vec<Vec<Vec<Tap>>>,
-    origins: Vec<u32>,
+    /// For each stretch of rows, for each of columns. Their taps count from the first that is inside.
+    walks: Vec<Vec<Walk>>,
     packed: Packed,
 }
 
@@ -55,12 +54,17 @@ impl<P: Product> Unpadded<P> {
             convolution;
         debug_assert!(channels.is_multiple_of(P::Simd::LANES));
         let stretches = [stretches(rows, height), stretches(columns, width)];
-        let taps_of = |ys: &Stretch, xs: &Stretch| {
+        let walk_of = |ys: &Stretch, xs: &Stretch| {
             let tap = |y: usize, x: usize| {
                 let pixel = (y - ys.taps.start) * rows.dilation * width + (x - xs.taps.start) * columns.dilation;
                 Tap { input: 4 * pixel * channels, step: y * columns.size + x }
             };
-            ys.taps.clone().flat_map(|y| xs.taps.clone().map(move |x| tap(y, x))).collect()
+            let origins = (0..xs.outputs.len()).map(|x| (4 * x * columns.stride * channels) as u32);
+            Walk::new(
+                origins.collect(),
+                ys.taps.clone().flat_map(|y| xs.taps.clone().map(move |x| tap(y, x))).collect(),
+                1,
+            )
         };
         let (parts, output) = (weights::depthwise_parts::<P>(&convolution), convolution.output());
         Self {
@@ -68,9 +72,9 @@ impl<P: Product> Unpadded<P> {
             input,
             output,
             windows,
-            taps: stretches[0].iter().map(|ys| stretches[1].iter().map(|xs| taps_of(ys, xs)).collect()).collect(),
+            walks: stretches[0].iter().map(|ys| stretches[1].iter().map(|xs| walk_of(ys, xs)).collect()).collect(),
             stretches,
-            origins: (0..output[2]).map(|x| (4 * x * columns.stride * channels) as u32).collect(),
+
             packed: Packed::new::<P>(&convolution, |panel| weights::depthwise::<P>(&convolution, panel, &parts)),
         }
     }
@@ -92,11 +96,10 @@ impl<P: Product> Kernel for Unpadded<P> {
             let y = row % output_height;
             let class = self.stretches[0].partition_point(|ys| ys.outputs.end <= y);
             let top = self.windows[0].source(y, self.stretches[0][class].taps.start, height).unwrap_or(0);
-            for (xs, taps) in self.stretches[1].iter().zip(&self.taps[class]) {
+            for (xs, walk) in self.stretches[1].iter().zip(&self.walks[class]) {
                 let left = self.windows[1].source(xs.outputs.start, xs.taps.start, width).unwrap_or(0);
                 let staged = &task.inputs[0][4 * ((row / output_height * height + top) * width + left) * channels..];
-                let pixels =
-                    Pixels { staged, origins: &self.origins[..xs.outputs.len()], taps, steps: 1, corrections: &[] };
+                let pixels = walk.over(staged, walk.len());
                 self.packed.multiply(self.product, pixels, &mut output[4 * xs.outputs.start * channels..]);
             }
         }

@@ -3,7 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tensor::Buffer;
 
-use super::tile::{self, Coefficients, Panel, Pixels};
+use super::pixels::Pixels;
+use super::tile::{self, Coefficients, Panel};
 use super::{Convolution, Mixing};
 use crate::simd::{Lanes, MAX_VECTOR_BYTES, Operand, Product};
 
@@ -155,10 +156,10 @@ impl Packed {
             let coefficients = Coefficients { weights, stride, biases: &biases[panel.channels.start..], next };
             // The last group of pixels may lack some.
             let start = panel.channels.start * self.element_bytes;
-            let count = pixels.origins.len();
+            let count = pixels.origins().len();
             let count = count - usize::from((count - 1) * pixel_bytes + start >= output.len());
             if count > 0 {
-                let pixels = Pixels { origins: &pixels.origins[..count], ..pixels };
+                let pixels = pixels.first(count);
                 tile::multiply(product, self.mixing, panel, pixels, coefficients, pixel_bytes, &mut output[start..]);
             }
         }

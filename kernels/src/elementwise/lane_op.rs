@@ -21,6 +21,8 @@ pub enum LaneOp {
     WrappingMul,
     /// `a * b / 2^c` with halves up. Requires that it fits; `c` is from 1 to 63.
     MulShift,
+    /// [`MulShift`](Self::MulShift) by 31.
+    MulFractions,
     /// Rounds toward zero. Requires that `b` is not 0 and the quotient fits.
     Div,
 
@@ -142,7 +144,7 @@ impl LaneOp {
         use LaneOp::*;
         match self {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
-            Rescale(_) | MulShift | FloatDiv | Sqrt => 6,
+            Rescale(_) | MulShift | MulFractions | FloatDiv | Sqrt => 6,
             Table(_) | Gather(_) | Exp | Tanh | Erf | RescaleByF64 => 12,
             Div | Scalar(_) | InterpolatedTable(_) | Log | Sin | Cos | StrictPow => 60,
             _ => 1,
@@ -229,6 +231,11 @@ impl LaneOp {
                 let (rounded, carry) = (lower + half, lower.simd_eq(-1).select(half, splat(0)));
                 (rounded, (upper + carry).simd_eq(rounded >> 31).select(splat(0), splat(-1)))
             }),
+            Self::MulFractions => checked!(|a, b, _| {
+                let (high, quarters) = (simd.mul_high(a, b), (unsigned(a * b) >> 30).bitcast::<S::i32s>());
+                // Only the square of the least int32 reaches 2^62.
+                (high + high + ((quarters + 1) >> 1), splat((1 << 30) - 1) - high)
+            }),
             Self::Div => scalars!(|a, b, _| a.checked_div(b)),
 
             Self::Min => ints!(|a, b, _| a.min(b)),
@@ -256,7 +263,11 @@ impl LaneOp {
             }),
             Self::RescaleByF64 => scalars!(|a, b, c| {
                 let factor = f64::from_bits(u64::from(b as u32) << 32 | u64::from(c as u32));
-                Some((f64::from(a) * factor).round() as i32)
+                // Unlike `round` and a cast, these steps have vector forms. Adding 1.5 * 2^52 leaves an integer in the low bits.
+                let product = f64::from(a) * factor;
+                let rounded =
+                    (product + 0.5f64.next_down().copysign(product)).trunc().clamp(i32::MIN.into(), i32::MAX.into());
+                Some((rounded + (3u64 << 51) as f64).to_bits() as i32)
             }),
             Self::Scalar(op) => op.0(operands, results),
             Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),

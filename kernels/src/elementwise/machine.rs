@@ -23,10 +23,12 @@ enum Source {
 }
 
 enum Instruction {
+    /// Adds `offset`, which is usually a zero point, on the way.
     Load {
         input: usize,
         dtype: DType,
         view: View,
+        offset: i32,
     },
     Apply {
         op: LaneOp,
@@ -56,7 +58,7 @@ impl Machine {
             (0..program.nodes.len()).map(|index| Requantize::find(program, Lane(index))).collect();
         let reads = |index: usize| match (&requantized[index], &program.nodes[index]) {
             (Some((_, value)), _) => std::slice::from_ref(value),
-            (_, Node::Apply { operands, .. }) => operands,
+            (_, Node::Apply { operands, .. }) if load(program, index).is_none() => operands,
             _ => &[],
         };
         let mut last_reader = vec![None; program.nodes.len()];
@@ -87,10 +89,7 @@ impl Machine {
                     sources.push(Source::Input(*index));
                     continue;
                 }
-                Node::Input { index, dtype, view } => {
-                    Instruction::Load { input: *index, dtype: *dtype, view: view.clone() }
-                }
-                Node::Apply { op, .. } => {
+                Node::Apply { op, .. } if !reads(index).is_empty() => {
                     let operands = [0, 1, 2].map(|at| sources[reads(index)[at.min(reads(index).len() - 1)].0]);
                     match (requantized[index], op) {
                         (Some((requantize, _)), _) => Instruction::Requantize(requantize, operands[0]),
@@ -102,6 +101,7 @@ impl Machine {
                         _ => Instruction::Apply { op: op.clone(), operands },
                     }
                 }
+                _ => load(program, index).expect("what reads no register is a load"),
             };
             let target = free.pop().unwrap_or(registers);
             registers = registers.max(target + 1);
@@ -125,6 +125,16 @@ impl Machine {
             count,
         }
     }
+}
+
+/// The instruction for a node that is an input, or an input plus a constant.
+fn load(program: &Program, node: usize) -> Option<Instruction> {
+    let (node, offset) = match &program.nodes[node] {
+        Node::Apply { op: LaneOp::WrappingAdd, operands } => (operands[0].0, program.constants(&operands[1..])?[0]),
+        _ => (node, 0),
+    };
+    let Node::Input { index: input, dtype, ref view } = program.nodes[node] else { return None };
+    Some(Instruction::Load { input, dtype, view: view.clone(), offset })
 }
 
 /// The lanes that a constant is stored in: those of a block.
@@ -169,26 +179,34 @@ impl Portable for Machine {
         'blocks: for (block, output) in task.rows.zip(task.output.chunks_mut(BLOCK * self.dtype.size())) {
             let len = BLOCK.min(self.count - block * BLOCK);
             let padded = len.next_multiple_of(S::LANES);
-            let outside = |source: Source| match source {
-                Source::Constant(index) => &constants[index * constant_len(self.count)..][..padded],
-                Source::Input(index) => cast_slice(&task.inputs[index][4 * block * BLOCK..][..4 * padded]),
-                Source::Register(_) => &[],
-            };
+            let outside = inlined(
+                #[inline(always)]
+                |source: Source| match source {
+                    Source::Constant(index) => &constants[index * constant_len(self.count)..][..padded],
+                    Source::Input(index) => cast_slice(&task.inputs[index][4 * block * BLOCK..][..4 * padded]),
+                    Source::Register(_) => &[],
+                },
+            );
             for (index, (instruction, target)) in self.instructions.iter().enumerate() {
                 let (below, rest) = registers.split_at_mut(*target);
                 let (register, above) = rest.split_first_mut().expect("the register exists");
                 let is_last =
                     index + 1 == self.instructions.len() && output.len() == 4 * padded && self.dtype.size() == 4;
                 let results = if is_last { cast_slice_mut(output) } else { &mut register[..padded] };
-                let read = |source: Source| match source {
-                    Source::Register(index) if index < *target => &below[index][..padded],
-                    Source::Register(index) => &above[index - target - 1][..padded],
-                    _ => outside(source),
-                };
+                let read = inlined(
+                    #[inline(always)]
+                    |source: Source| match source {
+                        Source::Register(index) if index < *target => &below[index][..padded],
+                        Source::Register(index) => &above[index - target - 1][..padded],
+                        _ => outside(source),
+                    },
+                );
                 match instruction {
-                    Instruction::Load { input, dtype, view } => {
+                    Instruction::Load { input, dtype, view, offset } => {
                         with_element!(dtype, T => {
-                            view.read(cast_slice(task.inputs[*input]), block * BLOCK, &mut results[..len], T::to_lane);
+                            let offset = *offset;
+                            let convert = move |element: T| element.to_lane().wrapping_add(offset);
+                            view.read(cast_slice(task.inputs[*input]), block * BLOCK, &mut results[..len], convert);
                         });
                         // Spare lanes repeat a real element, so that they cannot fail where it does not.
                         let last = results[len - 1];
@@ -243,4 +261,10 @@ fn look_up<S: Lanes>(simd: S, planes: &[[u8; 256]; 4], keys: &[i32], results: &m
             },
         );
     }
+}
+
+/// A closure can take an attribute only as an argument.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
 }

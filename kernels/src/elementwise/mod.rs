@@ -68,6 +68,9 @@ impl Program {
                 let factor = self.constant(1 << (30 - shift));
                 self.apply(LaneOp::WrappingMul, &[value, factor], is_byte)
             }
+            (LaneOp::MulShift, _) if self.constants(&operands[2..]) == Some(vec![31]) => {
+                self.apply(LaneOp::MulFractions, &operands[..2], is_byte)
+            }
             _ => self.push(Node::Apply { op, operands }, is_byte),
         }
     }

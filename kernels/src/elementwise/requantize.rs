@@ -48,11 +48,11 @@ impl Requantize {
         let splat = |value: i32| S::i32s::splat(simd, value);
         let (UpperHalf { multiplier, headroom, shift, addends: [up, down] }, [min, max]) = (self.form, self.limits);
         let (limit, mut bits) = (self.form.limit(), splat(0));
-        for at in (0..results.len()).step_by(S::LANES) {
-            let value = S::i32s::from_slice(simd, &values[at..at + S::LANES]);
+        for (values, results) in values.chunks_exact(S::LANES).zip(results.chunks_exact_mut(S::LANES)) {
+            let value = S::i32s::from_slice(simd, values);
             let upper = simd.mul_high(value << splat(headroom), splat(multiplier));
             let scaled = (upper + value.simd_lt(0).select(splat(down), splat(up))) >> splat(shift);
-            scaled.max(min).min(max).store_slice(&mut results[at..at + S::LANES]);
+            scaled.max(min).min(max).store_slice(results);
             bits |= value ^ (value >> 31);
         }
         if bits.simd_le(limit).all_true() {

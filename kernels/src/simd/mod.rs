@@ -126,11 +126,13 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
 /// Like [`load`], widening each element to a lane.
 #[inline(always)]
 pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::i32s {
-    let mut lanes = S::i32s::splat(simd, 0);
-    match source.get(..S::LANES) {
-        Some(whole) => widen(whole, lanes.as_mut_slice()),
-        None => widen(source, lanes.as_mut_slice()),
-    }
+    // Two variables, so that the common one can stay in a register.
+    let (mut lanes, mut partial) = (S::i32s::splat(simd, 0), S::i32s::splat(simd, 0));
+    let Some(whole) = source.get(..S::LANES) else {
+        widen(source, partial.as_mut_slice());
+        return partial;
+    };
+    widen(whole, lanes.as_mut_slice());
     lanes
 }
 

@@ -2,6 +2,7 @@
 
 use kernels::{Blend, Fold, LaneOp, Nan};
 use layer_graph::{PoolingAlgorithm, Reason, Resize, ResizeMethod, ensure};
+use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, Window};
 
 use super::{Built, Workload};
@@ -49,6 +50,16 @@ impl Workload<'_> {
                 .into_iter()
                 .fold(x, |x, axis| self.draft.pick(x, axis, resize.nearest_sources(axis - 1, input.shape[axis])))),
             DType::F32 => Ok(self.draft.blend(x, axes.map(Axis::float_blends))),
+            DType::U8
+                if axes.iter().all(|axis| {
+                    axis.blends_in_128ths().iter().flat_map(|blend| blend.weights).all(|weight| weight.fract() == 0.0)
+                }) =>
+            {
+                // With such short weights, LiteRT's floats are exact.
+                let sums = self.draft.blend(x, axes.map(Axis::blends_in_128ths));
+                let codes = self.draft.rescale(sums, &[Scale::power_of_two(-14)], Rounding::Single);
+                Ok(self.draft.saturate(codes, DType::I8))
+            }
             DType::U8 => {
                 let stored = self.draft.offset(x, 128);
                 let floats = self.draft.floats(LaneOp::ToFloat, &[stored]);
@@ -120,6 +131,13 @@ impl Axis<'_> {
             Blend { sources, weights: [1.0 - fraction, fraction] }
         };
         (0..self.output).map(|output| blend(output as f32)).collect()
+    }
+
+    fn blends_in_128ths(self) -> Vec<Blend> {
+        self.float_blends()
+            .into_iter()
+            .map(|blend| Blend { weights: blend.weights.map(|weight| 128.0 * weight), ..blend })
+            .collect()
     }
 
     /// With weights in 1024ths.

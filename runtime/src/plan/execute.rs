@@ -1,23 +1,21 @@
 //! Runs a plan.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use kernels::{Footprint, Kernel, Task, Violation};
-use rayon::prelude::*;
+use kernels::Violation;
+use rayon::ThreadPool;
 use smallvec::SmallVec;
 use tensor::{Buffer, Tensor};
 
+use super::crew::Crew;
 use super::{Place, Plan, Routine, Work};
 use crate::RunError;
-
-/// Less work than this takes about as long as handing it to another thread.
-const MIN_WORK_PER_THREAD: usize = 1 << 20;
 
 /// The memory that one caller of a [`Plan`] writes to.
 pub(crate) struct Workspace {
     arena: Buffer,
-    /// One for each thread.
-    scratch: Vec<Buffer>,
+    crew: Crew,
     outputs: Vec<Tensor>,
     /// By step: for the two plans of a branch or loop, once they have run.
     nested: Vec<[Option<Workspace>; 2]>,
@@ -51,24 +49,24 @@ impl IterationBudget {
 }
 
 impl Plan {
-    pub fn workspace(&self, threads: usize) -> Workspace {
+    pub fn workspace(&self, helpers: Option<&Arc<ThreadPool>>) -> Workspace {
         Workspace {
             arena: Buffer::zeroed(self.arena_bytes),
-            scratch: vec![Buffer::zeroed(self.scratch_bytes); threads],
+            crew: Crew::new(helpers, self.scratch_bytes),
             outputs: self.outputs.iter().map(|(_, ty)| Tensor::zeros(ty.clone())).collect(),
             nested: self.steps.iter().map(|_| [None, None]).collect(),
             clock: None,
         }
     }
 
-    /// Leaves the results in the workspace. With several threads, it must be called within their pool.
+    /// Leaves the results in the workspace.
     pub fn run(
         &self,
         workspace: &mut Workspace,
         inputs: &[&[u8]],
         budget: &mut IterationBudget,
     ) -> Result<(), RunError> {
-        let Workspace { arena, scratch, outputs, nested, clock } = workspace;
+        let Workspace { arena, crew, outputs, nested, clock } = workspace;
         clock.iter_mut().for_each(Vec::clear);
         let mut tick = || clock.iter_mut().for_each(|times| times.push(Instant::now()));
         for (step, nested) in self.steps.iter().zip(nested) {
@@ -85,7 +83,7 @@ impl Plan {
                             _ => place.bytes(inputs, below),
                         })
                         .collect();
-                    run_kernel(&**kernel, footprint, &operands, target, scratch)
+                    crew.run(&**kernel, footprint, &operands, target)
                         .map_err(|Violation| RunError::violation(&step.origin))?;
                 }
                 Work::Routine { routine, input_types, outputs } => {
@@ -95,7 +93,7 @@ impl Plan {
                         tensor
                     };
                     let operands = step.inputs.iter().zip(input_types).map(copy).collect();
-                    let results = routine.run(operands, nested, scratch.len(), budget, &step.origin)?;
+                    let results = routine.run(operands, nested, crew.helpers(), budget, &step.origin)?;
                     outputs
                         .iter()
                         .zip(results)
@@ -121,37 +119,17 @@ impl Place {
     }
 }
 
-fn run_kernel(
-    kernel: &dyn Kernel,
-    footprint: &Footprint,
-    inputs: &[&[u8]],
-    output: &mut [u8],
-    scratch: &mut [Buffer],
-) -> Result<(), Violation> {
-    let rows = output.len().div_ceil(footprint.row_bytes);
-    let threads = scratch.len().min(rows).min(footprint.work / MIN_WORK_PER_THREAD);
-    if threads <= 1 {
-        return kernel.run(Task { inputs, rows: 0..rows, output, scratch: &mut scratch[0] });
-    }
-    let share = rows.div_ceil(threads);
-    output.par_chunks_mut(share * footprint.row_bytes).zip(scratch).enumerate().try_for_each(
-        |(part, (output, scratch))| {
-            kernel.run(Task { inputs, rows: part * share..rows.min((part + 1) * share), output, scratch })
-        },
-    )
-}
-
 impl Routine {
     fn run(
         &self,
         mut operands: Vec<Tensor>,
         workspaces: &mut [Option<Workspace>; 2],
-        threads: usize,
+        helpers: Option<&Arc<ThreadPool>>,
         budget: &mut IterationBudget,
         origin: &str,
     ) -> Result<Vec<Tensor>, RunError> {
         let mut call = |which: usize, plan: &Plan, inputs: &[Tensor], budget: &mut IterationBudget| {
-            let workspace = workspaces[which].get_or_insert_with(|| plan.workspace(threads));
+            let workspace = workspaces[which].get_or_insert_with(|| plan.workspace(helpers));
             plan.run(workspace, &inputs.iter().map(Tensor::bytes).collect::<SmallVec<[_; 8]>>(), budget)
                 .map(|()| workspace.outputs.clone())
         };
