@@ -103,6 +103,7 @@ impl Compiled {
             // The last vector overwrites the start of the next pixel, so it comes first.
             for vector in std::iter::once(last).chain(0..last) {
                 let (line, start) = (&line[vector * S::LANES..], vector * S::LANES * element_bytes);
+                let finish = self.finishes[vector].ready::<S, 1>(false);
                 for (first, terms) in (0..).step_by(PIXELS).zip(&self.tiles) {
                     let mut tile = [[S::i32s::splat(simd, 0)]; PIXELS];
                     simd::unroll::<PIXELS>(
@@ -119,7 +120,7 @@ impl Compiled {
                         PIXELS.min(resize.columns.len() - first),
                         &mut task.output[(first_pixel + first) * stride + start..],
                     );
-                    self.finishes[vector].store(simd, false, tile, count, stride, output);
+                    finish.store(simd, tile, count, stride, output);
                 }
             }
         }

@@ -146,8 +146,13 @@ impl View {
                 }
                 1 => simd::copy_over::<16, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert),
                 _ => {
+                    let last = start.checked_add_signed((place.len().max(1) - 1) as isize * stride);
+                    assert!(last.is_some_and(|last| start.max(last) < source.len()));
                     for (step, element) in target[place].iter_mut().enumerate() {
-                        *element = convert(source[start.wrapping_add_signed(step as isize * stride)]);
+                        // SAFETY: every position lies between the first and the last.
+                        *element = convert(unsafe {
+                            *source.get_unchecked(start.wrapping_add_signed(step as isize * stride))
+                        });
                     }
                 }
             },

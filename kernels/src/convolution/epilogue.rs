@@ -71,7 +71,7 @@ enum Method {
     Full,
 }
 
-/// The per-channel constants of a [`Requantize`], in the order of [`Finish::constants`].
+/// The per-channel constants of a [`Requantize`], in the order of [`Finish::Requantize`].
 #[derive(Clone, Copy)]
 enum Constant {
     Multiplier,
@@ -87,13 +87,14 @@ const CONSTANTS: usize = 5;
 pub(crate) enum Finish {
     Store,
     Clamp([f32; 2]),
-    Requantize(PanelRequantize),
+    /// For each vector of channels, one vector of each [`Constant`].
+    Requantize(Buffer, PanelRequantize),
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct PanelRequantize {
     method: Method,
-    /// For each vector of channels, one vector of each [`Constant`].
-    constants: Buffer,
+
     nudge: i32,
     zero_point: i32,
     limits: [i8; 2],
@@ -129,24 +130,45 @@ impl Finish {
             }
         }
         let (constants, nudge) = (Buffer::copy_of(&constants), i32::from(rounding == Rounding::Double));
-        Self::Requantize(PanelRequantize { method, constants, nudge, zero_point: zero_point.into(), limits })
+        Self::Requantize(constants, PanelRequantize { method, nudge, zero_point: zero_point.into(), limits })
     }
 
+    /// A copy of all that a tile needs, which a loop can keep at hand. `is_float` is a constant, and leaves out the
+    /// other kind's code.
+    #[inline(always)]
+    pub fn ready<S: Lanes, const VECTORS: usize>(&self, is_float: bool) -> Ready<'_> {
+        match self {
+            Self::Clamp(limits) if is_float => Ready::Clamp(*limits),
+            Self::Requantize(constants, parameters) if !is_float => {
+                Ready::Requantize(&constants[..VECTORS * CONSTANTS * S::LANES * 4], *parameters)
+            }
+            _ => Ready::Store,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Ready<'a> {
+    Store,
+    Clamp([f32; 2]),
+    Requantize(&'a [u8], PanelRequantize),
+}
+
+impl Ready<'_> {
     /// Finishes a tile and stores its first `rows` rows, `stride` bytes apart. A row is stored at the tile's full
-    /// width as far as `output` goes. `is_float` is a constant, which leaves out the other kind's code.
+    /// width as far as `output` goes.
     #[inline(always)]
     pub fn store<S: Lanes, const ROWS: usize, const VECTORS: usize>(
-        &self,
+        self,
         simd: S,
-        is_float: bool,
         mut tile: Tile<S, ROWS, VECTORS>,
         rows: usize,
         stride: usize,
         output: &mut [u8],
     ) {
         match self {
-            Self::Requantize(requantize) if !is_float => {
-                requantize.scale(simd, &mut tile);
+            Self::Requantize(constants, requantize) => {
+                requantize.scale(simd, constants, &mut tile);
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES / 4];
                 let (sums, [min, max]) = (tile.as_flattened(), requantize.limits);
                 unroll::<8>(
@@ -163,7 +185,7 @@ impl Finish {
             }
             _ => {
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES];
-                if is_float && let Self::Clamp([min, max]) = *self {
+                if let Self::Clamp([min, max]) = self {
                     let (min, max) = (min.simd_into(simd), max.simd_into(simd));
                     each_sum(
                         &mut tile,
@@ -234,13 +256,17 @@ fn store_last_rows(tile: &[u8], width: usize, rows: usize, stride: usize, output
 
 impl PanelRequantize {
     #[inline(always)]
-    fn scale<S: Lanes, const ROWS: usize, const VECTORS: usize>(&self, simd: S, tile: &mut Tile<S, ROWS, VECTORS>) {
+    fn scale<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        constants: &[u8],
+        tile: &mut Tile<S, ROWS, VECTORS>,
+    ) {
         if self.method == Method::Full {
             let mut copy = *tile;
-            self.scale_fully(simd, copy.as_flattened_mut(), VECTORS);
+            self.scale_fully(simd, constants, copy.as_flattened_mut(), VECTORS);
             return *tile = copy;
         }
-        let constants = &self.constants[..VECTORS * CONSTANTS * S::LANES * 4];
         macro_rules! get {
             ($vector:ident, $which:ident) => {
                 constant(simd, constants, $vector, Constant::$which)
@@ -267,13 +293,13 @@ impl PanelRequantize {
 
     /// Rare enough to be kept out of every tile's code.
     #[inline(never)]
-    fn scale_fully<S: Lanes>(&self, simd: S, sums: &mut [S::i32s], vectors: usize) {
+    fn scale_fully<S: Lanes>(self, simd: S, constants: &[u8], sums: &mut [S::i32s], vectors: usize) {
         simd.vectorize(
             #[inline(always)]
             || {
                 for (sum, vector) in sums.iter_mut().zip((0..vectors).cycle()) {
-                    let multiplier = constant(simd, &self.constants, vector, Constant::Multiplier);
-                    let shift = constant(simd, &self.constants, vector, Constant::Shift);
+                    let multiplier = constant(simd, constants, vector, Constant::Multiplier);
+                    let shift = constant(simd, constants, vector, Constant::Shift);
                     *sum = simd::rescale(simd, *sum, multiplier, shift.max(2), self.nudge) + self.zero_point;
                 }
             },

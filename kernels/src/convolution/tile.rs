@@ -120,10 +120,18 @@ impl<P: Product> Sweep<'_, P> {
         assert!(pixels.taps().is_empty() || pixels.last_run() + run_bytes <= staged.len());
         let (biases, mut fetched) = (&coefficients.biases[..VECTORS * lanes], 0);
 
-        for first in range.clone().step_by(ROWS) {
-            let count = ROWS.min(range.end - first);
+        // Too few pixels for a tile are filled up. Otherwise the last tile overlaps the one before.
+        let corrections = pixels.corrections.get(range.clone()).unwrap_or_default();
+        let (count, few) = (ROWS.min(origins.len()), (padded::<ROWS, _>(origins), padded::<ROWS, _>(corrections)));
+        let has_corrections = !P::IS_FLOAT && !LANEWISE && !corrections.is_empty();
+        let (origins, corrections) = if count < ROWS { (&few.0[..], &few.1[..]) } else { (origins, corrections) };
+        let (finish, taps, steps) =
+            (panel.finish.ready::<P::Simd, VECTORS>(P::IS_FLOAT), pixels.taps(), pixels.steps());
+        let (output, last) = (&mut output[range.start * stride..], origins.len() - ROWS);
+
+        for first in (0..origins.len()).step_by(ROWS).map(|first| first.min(last)) {
             let mut rows = [staged.as_ptr(); ROWS];
-            for (row, origin) in rows.iter_mut().zip(padded::<ROWS, _>(&origins[first - range.start..])) {
+            for (row, &origin) in rows.iter_mut().zip(&origins[first..first + ROWS]) {
                 *row = row.wrapping_add(origin as usize);
             }
             let mut tile = [[Vector::<P>::splat(simd, 0); VECTORS]; ROWS];
@@ -132,8 +140,8 @@ impl<P: Product> Sweep<'_, P> {
                 #[inline(always)]
                 |sum, _, vector| *sum = Vector::<P>::from_slice(simd, &biases[vector * lanes..][..lanes]),
             );
-            if !P::IS_FLOAT && !LANEWISE && !pixels.corrections.is_empty() {
-                let corrections = padded::<ROWS, _>(&pixels.corrections[first..]);
+            if has_corrections {
+                let corrections = &corrections[first..first + ROWS];
                 each_sum(
                     &mut tile,
                     #[inline(always)]
@@ -142,7 +150,7 @@ impl<P: Product> Sweep<'_, P> {
             }
             macro_rules! each_tap {
                 ($accumulate:ident, $steps:expr) => {
-                    for tap in pixels.taps() {
+                    for tap in taps {
                         let from = Operands {
                             rows,
                             offset: tap.input,
@@ -157,7 +165,7 @@ impl<P: Product> Sweep<'_, P> {
                     }
                 };
             }
-            match (LANEWISE, pixels.steps()) {
+            match (LANEWISE, steps) {
                 (true, _) => each_tap!(accumulate_lanewise, 1),
                 (false, 1) => each_tap!(accumulate, 1),
                 (false, steps) => each_tap!(accumulate, steps),
@@ -165,22 +173,21 @@ impl<P: Product> Sweep<'_, P> {
             if fetched >= coefficients.next.len() {
                 fetched = 0;
             }
-            panel.finish.store(simd, P::IS_FLOAT, tile, count, stride, &mut output[first * stride..]);
+            finish.store(simd, tile, count, stride, &mut output[first * stride..]);
         }
     }
 }
 
-/// The first `N` entries. Rows past the last pixel repeat the first, and are not stored.
+/// Fewer than `N` entries, filled up with zeros. Any more are not needed, and give only zeros.
 #[inline(always)]
-fn padded<const N: usize, T: Copy>(entries: &[T]) -> [T; N] {
-    if let Some(whole) = entries.first_chunk() {
-        return *whole;
+fn padded<const N: usize, T: Copy + Default>(entries: &[T]) -> [T; N] {
+    let mut padded = [T::default(); N];
+    if entries.len() < N {
+        simd::unroll::<N>(
+            #[inline(always)]
+            |row| padded[row] = entries.get(row).copied().unwrap_or_default(),
+        );
     }
-    let mut padded = [entries[0]; N];
-    simd::unroll::<N>(
-        #[inline(always)]
-        |row| padded[row] = *entries.get(row).unwrap_or(&entries[0]),
-    );
     padded
 }
 
