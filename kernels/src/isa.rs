@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use fearless_simd::{Fallback, Level};
 
-use crate::simd::Lanes;
+use crate::simd::{Lanes, Vectors};
 use crate::{Footprint, Kernel, Task, Violation};
 
 /// An instruction set that this CPU has: holding one proves that its kernels may run.
@@ -95,13 +95,8 @@ impl Isa {
         }
     }
 
-    /// 32-bit lanes in a vector.
-    pub(crate) fn lanes(self) -> usize {
-        with_lanes!(self, simd => properties(simd).0)
-    }
-
-    pub(crate) fn looks_up_vectors(self) -> bool {
-        with_lanes!(self, simd => properties(simd).1)
+    pub(crate) fn vectors(self) -> Vectors {
+        with_lanes!(self, simd => Vectors::of(simd))
     }
 
     fn names() -> String {
@@ -112,10 +107,6 @@ impl Isa {
     pub(crate) fn bind(self, kernel: impl Portable) -> Box<dyn Kernel> {
         Box::new(Bound { isa: self, kernel })
     }
-}
-
-fn properties<S: Lanes>(_: S) -> (usize, bool) {
-    (S::LANES, S::LOOKS_UP_VECTORS)
 }
 
 impl FromStr for Isa {

@@ -4,7 +4,7 @@ use tensor::DType;
 
 use crate::convolution::Finish;
 use crate::isa::Portable;
-use crate::simd::{self, Lanes};
+use crate::simd::{self, Lanes, Vectors};
 use crate::{Epilogue, Footprint, Isa, Kernel, Task, Violation};
 
 /// The two input positions that an output position lies between, and their weights.
@@ -48,8 +48,8 @@ impl Resize {
     }
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
-        let (lanes, channels) = (isa.lanes(), self.input[3]);
-        let finish = |first: usize| Finish::new(&self.epilogue, first..channels.min(first + lanes), lanes);
+        let (vectors @ Vectors { lanes, .. }, channels) = (isa.vectors(), self.input[3]);
+        let finish = |first: usize| Finish::new(&self.epilogue, first..channels.min(first + lanes), vectors);
         let terms = |x: &Blend| [0, 1].map(|side| ((x.sources[side] * channels) as u32, x.weights[side] as i32));
         let tiles = self
             .columns

@@ -25,11 +25,6 @@ impl UpperHalf {
         (addend.abs() < 1 << 30 && shift < 32).then(|| Self { multiplier, headroom, shift, addends: addends() })
     }
 
-    /// Gives `result` for any value.
-    pub fn constant(result: i32) -> Self {
-        Self { multiplier: 0, headroom: 0, shift: 0, addends: [result; 2] }
-    }
-
     /// The largest magnitude that a value may have.
     pub fn limit(self) -> i32 {
         i32::MAX >> self.headroom

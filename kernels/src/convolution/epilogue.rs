@@ -7,8 +7,8 @@ use fearless_simd::prelude::*;
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{Buffer, DType};
 
-use crate::simd::{self, Lanes, MAX_VECTOR_BYTES, Tile, unroll};
-use crate::upper_half::UpperHalf;
+use super::scaling::Scaling;
+use crate::simd::{Lanes, MAX_VECTOR_BYTES, Tile, Vectors, unroll};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Epilogue {
@@ -31,20 +31,6 @@ pub struct Requantize {
     pub limits: [i8; 2],
 }
 
-impl Requantize {
-    fn upper_half(&self, channel: usize) -> Option<UpperHalf> {
-        let (scale, range) = (self.scales[channel], self.sum_ranges[channel]);
-        // A converter gives a dead channel a huge bias and a tiny scale, which leave no headroom.
-        let [least, most] =
-            range.map(|sum| DType::I8.saturate(scale.apply(sum, self.rounding) + i64::from(self.zero_point)));
-        if least == most {
-            return Some(UpperHalf::constant(least as i32));
-        }
-        UpperHalf::new(scale, self.rounding, self.zero_point.into())
-            .filter(|form| -form.limit() <= range[0] && range[1] <= form.limit())
-    }
-}
-
 impl Epilogue {
     /// For all the channels `times` over.
     pub(crate) fn repeated(&self, times: usize) -> Self {
@@ -61,76 +47,24 @@ impl Epilogue {
     }
 }
 
-/// The cheapest exact way to requantize a panel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Method {
-    UpperHalf,
-    /// The same, where the addend depends on the sign: double rounding with negative results that are not clamped.
-    SignedUpperHalf,
-    /// Any sum and any scale.
-    Full,
-}
-
-/// The per-channel constants of a [`Requantize`], in the order of [`Finish::Requantize`].
-#[derive(Clone, Copy)]
-enum Constant {
-    Multiplier,
-    Shift,
-    Headroom,
-    Addend,
-    NegativeExtra,
-}
-
-const CONSTANTS: usize = 5;
-
 /// An [`Epilogue`] for one panel.
 pub(crate) enum Finish {
     Store,
     Clamp([f32; 2]),
-    /// For each vector of channels, one vector of each [`Constant`].
-    Requantize(Buffer, PanelRequantize),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct PanelRequantize {
-    method: Method,
-
-    nudge: i32,
-    zero_point: i32,
-    limits: [i8; 2],
+    Requantize(Scaling, Buffer),
 }
 
 impl Finish {
-    /// For the `channels` of a panel whose vectors have `lanes` lanes.
-    pub fn new(epilogue: &Epilogue, channels: Range<usize>, lanes: usize) -> Self {
-        let requantize = match epilogue {
-            Epilogue::None => return Self::Store,
-            Epilogue::Clamp(limits) => return Self::Clamp(*limits),
-            Epilogue::Requantize(requantize) => requantize,
-        };
-        let Requantize { rounding, zero_point, limits, .. } = *requantize;
-        let mut constants = vec![0; CONSTANTS * channels.len().next_multiple_of(lanes)];
-        let forms: Option<Vec<UpperHalf>> = channels.clone().map(|channel| requantize.upper_half(channel)).collect();
-        let method = match &forms {
-            None => Method::Full,
-            Some(forms) if limits[0] < zero_point && forms.iter().any(|form| form.addends[0] != form.addends[1]) => {
-                Method::SignedUpperHalf
-            }
-            Some(_) => Method::UpperHalf,
-        };
-        for (index, scale) in requantize.scales[channels].iter().enumerate() {
-            let values = match forms.as_ref().map(|forms| forms[index]) {
-                Some(UpperHalf { multiplier, shift, headroom, addends: [up, down] }) => {
-                    [multiplier, shift, headroom, up, down - up]
-                }
-                None => [scale.multiplier, scale.shift, 0, 0, 0],
-            };
-            for (constant, value) in values.into_iter().enumerate() {
-                constants[(index / lanes * CONSTANTS + constant) * lanes + index % lanes] = value;
+    /// For the `channels` of a panel.
+    pub fn new(epilogue: &Epilogue, channels: Range<usize>, vectors: Vectors) -> Self {
+        match epilogue {
+            Epilogue::None => Self::Store,
+            Epilogue::Clamp(limits) => Self::Clamp(*limits),
+            Epilogue::Requantize(requantize) => {
+                let (scaling, constants) = Scaling::new(requantize, channels, vectors);
+                Self::Requantize(scaling, constants)
             }
         }
-        let (constants, nudge) = (Buffer::copy_of(&constants), i32::from(rounding == Rounding::Double));
-        Self::Requantize(constants, PanelRequantize { method, nudge, zero_point: zero_point.into(), limits })
     }
 
     /// A copy of all that a tile needs, which a loop can keep at hand. `is_float` is a constant, and leaves out the
@@ -139,8 +73,8 @@ impl Finish {
     pub fn ready<S: Lanes, const VECTORS: usize>(&self, is_float: bool) -> Ready<'_> {
         match self {
             Self::Clamp(limits) if is_float => Ready::Clamp(*limits),
-            Self::Requantize(constants, parameters) if !is_float => {
-                Ready::Requantize(&constants[..VECTORS * CONSTANTS * S::LANES * 4], *parameters)
+            Self::Requantize(scaling, constants) if !is_float => {
+                Ready::Requantize(*scaling, &constants[..VECTORS * Scaling::CONSTANTS * S::LANES * 4])
             }
             _ => Ready::Store,
         }
@@ -151,7 +85,7 @@ impl Finish {
 pub(crate) enum Ready<'a> {
     Store,
     Clamp([f32; 2]),
-    Requantize(&'a [u8], PanelRequantize),
+    Requantize(Scaling, &'a [u8]),
 }
 
 impl Ready<'_> {
@@ -167,16 +101,16 @@ impl Ready<'_> {
         output: &mut [u8],
     ) {
         match self {
-            Self::Requantize(constants, requantize) => {
-                requantize.scale(simd, constants, &mut tile);
+            Self::Requantize(scaling, constants) => {
+                scaling.apply(simd, constants, &mut tile);
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES / 4];
-                let (sums, [min, max]) = (tile.as_flattened(), requantize.limits);
+                let sums = tile.as_flattened();
                 unroll::<8>(
                     #[inline(always)]
                     |group| {
                         if 4 * group < ROWS * VECTORS {
                             let at = |index: usize| sums[(4 * group + index).min(ROWS * VECTORS - 1)];
-                            let packed = simd.pack_bytes([at(0), at(1), at(2), at(3)]).max(min).min(max);
+                            let packed = scaling.pack(simd, [at(0), at(1), at(2), at(3)]);
                             packed.bitcast::<S::u8s>().store_slice(&mut bytes[4 * group * S::LANES..][..4 * S::LANES]);
                         }
                     },
@@ -252,63 +186,4 @@ fn store_last_rows(tile: &[u8], width: usize, rows: usize, stride: usize, output
         let len = width.min(target.len());
         target[..len].copy_from_slice(&source[..len]);
     }
-}
-
-impl PanelRequantize {
-    #[inline(always)]
-    fn scale<S: Lanes, const ROWS: usize, const VECTORS: usize>(
-        self,
-        simd: S,
-        constants: &[u8],
-        tile: &mut Tile<S, ROWS, VECTORS>,
-    ) {
-        if self.method == Method::Full {
-            let mut copy = *tile;
-            self.scale_fully(simd, constants, copy.as_flattened_mut(), VECTORS);
-            return *tile = copy;
-        }
-        macro_rules! get {
-            ($vector:ident, $which:ident) => {
-                constant(simd, constants, $vector, Constant::$which)
-            };
-        }
-        each_sum(
-            tile,
-            #[inline(always)]
-            |sum, _, at| *sum = simd.mul_high(*sum << get!(at, Headroom), get!(at, Multiplier)),
-        );
-        if self.method == Method::SignedUpperHalf {
-            each_sum(
-                tile,
-                #[inline(always)]
-                |sum, _, at| *sum = sum.simd_lt(0).select(*sum + get!(at, NegativeExtra), *sum),
-            );
-        }
-        each_sum(
-            tile,
-            #[inline(always)]
-            |sum, _, at| *sum = (*sum + get!(at, Addend)) >> get!(at, Shift),
-        );
-    }
-
-    /// Rare enough to be kept out of every tile's code.
-    #[inline(never)]
-    fn scale_fully<S: Lanes>(self, simd: S, constants: &[u8], sums: &mut [S::i32s], vectors: usize) {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                for (sum, vector) in sums.iter_mut().zip((0..vectors).cycle()) {
-                    let multiplier = constant(simd, constants, vector, Constant::Multiplier);
-                    let shift = constant(simd, constants, vector, Constant::Shift);
-                    *sum = simd::rescale(simd, *sum, multiplier, shift.max(2), self.nudge) + self.zero_point;
-                }
-            },
-        );
-    }
-}
-
-#[inline(always)]
-fn constant<S: Lanes>(simd: S, constants: &[u8], vector: usize, which: Constant) -> S::i32s {
-    let at = (vector * CONSTANTS + which as usize) * 4 * S::LANES;
-    S::u8s::from_slice(simd, &constants[at..][..4 * S::LANES]).bitcast()
 }

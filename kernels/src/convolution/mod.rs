@@ -10,6 +10,7 @@ mod grouping;
 mod matmul;
 mod peak;
 mod pixels;
+mod scaling;
 mod staging;
 mod tile;
 mod unpadded;

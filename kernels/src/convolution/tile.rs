@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use super::Mixing;
 use super::epilogue::{Epilogue, Finish, each_sum};
 use super::pixels::Pixels;
-use crate::simd::{self, Lanes, Operands, Product, Vector};
+use crate::simd::{self, Lanes, Operands, Product, Vector, Vectors};
 
 /// Output channels that are summed together.
 pub(super) struct Panel {
@@ -28,7 +28,11 @@ impl Panel {
             let vectors = if left == widest + 1 && widest > 2 { widest - 1 } else { left.min(widest) };
             let channels = first..channels.min(first + vectors * lanes);
             first = channels.end;
-            panels.push(Self { finish: Finish::new(epilogue, channels.clone(), lanes), channels, vectors });
+            panels.push(Self {
+                finish: Finish::new(epilogue, channels.clone(), Vectors::of_type::<P::Simd>()),
+                channels,
+                vectors,
+            });
         }
         panels
     }

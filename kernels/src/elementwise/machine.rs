@@ -52,7 +52,7 @@ pub(super) struct Machine {
 
 impl Machine {
     pub fn new(program: &Program, isa: Isa, result: Lane, dtype: DType, count: usize) -> Self {
-        let looks_up_vectors = isa.looks_up_vectors();
+        let looks_up_vectors = isa.vectors().are_looked_up;
         // A node that nothing reads has no last reader, and is left out.
         let requantized: Vec<_> =
             (0..program.nodes.len()).map(|index| Requantize::find(program, Lane(index))).collect();

@@ -24,6 +24,22 @@ pub(crate) trait Lanes: Simd {
     /// Whether [`look_up`](Self::look_up) is a few instructions.
     const LOOKS_UP_VECTORS: bool = false;
 
+    /// Whether [`floor_of_line`](Self::floor_of_line) is a few instructions.
+    const ROUNDS_DOWN: bool = false;
+
+    /// `floor(x * coarse + (x * fine + intercept))` for f32 constants given as bits, where each of the two multiply-adds
+    /// rounds down.
+    fn floor_of_line(self, _x: Self::i32s, _coarse_fine_intercept: [Self::i32s; 3]) -> Self::i32s {
+        unreachable!("planned only where instructions can round down")
+    }
+
+    /// Like [`pack_bytes`](Self::pack_bytes), after adding `offset` to lanes that cannot overflow by it.
+    #[inline(always)]
+    fn pack_offset_bytes(self, [a, b, c, d]: [Self::i32s; 4], offset: i8) -> Self::i8s {
+        let offset = i32::from(offset);
+        self.pack_bytes([a + offset, b + offset, c + offset, d + offset])
+    }
+
     /// Starts to fetch a line into the L2 cache. Any address will do.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
@@ -73,6 +89,24 @@ pub(crate) trait Lanes: Simd {
 }
 
 impl Lanes for Fallback {}
+
+/// What planning needs to know of a [`Lanes`].
+#[derive(Clone, Copy)]
+pub(crate) struct Vectors {
+    pub lanes: usize,
+    pub are_looked_up: bool,
+    pub rounds_down: bool,
+}
+
+impl Vectors {
+    pub fn of<S: Lanes>(_: S) -> Self {
+        Self::of_type::<S>()
+    }
+
+    pub fn of_type<S: Lanes>() -> Self {
+        Self { lanes: S::LANES, are_looked_up: S::LOOKS_UP_VECTORS, rounds_down: S::ROUNDS_DOWN }
+    }
+}
 
 /// An element that fills a 32-bit lane: an integer by its value, a float by its bits.
 pub(crate) trait LaneElement: Pod {
@@ -126,11 +160,14 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
 /// Like [`load`], widening each element to a lane.
 #[inline(always)]
 pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::i32s {
-    // Two variables, so that the common one can stay in a register.
-    let (mut lanes, mut partial) = (S::i32s::splat(simd, 0), S::i32s::splat(simd, 0));
-    let Some(whole) = source.get(..S::LANES) else {
-        widen(source, partial.as_mut_slice());
-        return partial;
+    let (mut lanes, mut padded) = (S::i32s::splat(simd, 0), None);
+    let whole = match source.get(..S::LANES) {
+        Some(whole) => whole,
+        None => {
+            let padded = padded.insert([T::zeroed(); MAX_VECTOR_BYTES / 4]);
+            padded[..source.len()].copy_from_slice(source);
+            &padded[..S::LANES]
+        }
     };
     widen(whole, lanes.as_mut_slice());
     lanes

@@ -71,6 +71,34 @@ kernel!(
 impl Lanes for Avx512 {
     const REGISTERS: usize = 32;
     const LOOKS_UP_VECTORS: bool = true;
+    const ROUNDS_DOWN: bool = true;
+
+    #[inline(always)]
+    fn floor_of_line(self, x: i32x16<Self>, [coarse, fine, intercept]: [i32x16<Self>; 3]) -> i32x16<Self> {
+        const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+        kernel!(
+            #[inline(always)]
+            fn line(avx512: Avx512, x: __m512i, coarse: __m512i, fine: __m512i, intercept: __m512i) -> __m512i {
+                let x = _mm512_cvtepi32_ps(x);
+                let rest = _mm512_fmadd_round_ps::<DOWN>(x, _mm512_castsi512_ps(fine), _mm512_castsi512_ps(intercept));
+                _mm512_cvt_roundps_epi32::<DOWN>(_mm512_fmadd_round_ps::<DOWN>(x, _mm512_castsi512_ps(coarse), rest))
+            }
+        );
+        line(self, x.into(), coarse.into(), fine.into(), intercept.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn pack_offset_bytes(self, [a, b, c, d]: [i32x16<Self>; 4], offset: i8) -> i8x64<Self> {
+        kernel!(
+            #[inline(always)]
+            fn pack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i, offset: i8) -> __m512i {
+                let offset = _mm512_set1_epi16(offset.into());
+                let low = _mm512_adds_epi16(_mm512_packs_epi32(a, b), offset);
+                _mm512_packs_epi16(low, _mm512_adds_epi16(_mm512_packs_epi32(c, d), offset))
+            }
+        );
+        transpose_lanes(self, pack(self, a.into(), b.into(), c.into(), d.into(), offset)).simd_into(self)
+    }
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {

@@ -1,0 +1,189 @@
+//! The cheapest exact way to turn a panel's int32 sums into int8.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use tensor::fixed_point::{Rounding, Scale};
+use tensor::{Buffer, DType};
+
+use super::Requantize;
+use super::epilogue::each_sum;
+use crate::simd::{self, Lanes, Tile, Vectors};
+use crate::upper_half::UpperHalf;
+
+/// Each has its own constants for a channel, which end with an addend and what negative sums get besides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    /// The coarse and the fine slope of [`line`], where instructions can round down.
+    Line,
+    /// The multiplier, shift and headroom of an [`UpperHalf`], where they cannot.
+    UpperHalf,
+    /// Any sum and any scale: its multiplier and shift.
+    Full,
+}
+
+type Constants = [i32; Scaling::CONSTANTS];
+const ADDEND: usize = 3;
+const NEGATIVE_EXTRA: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Scaling {
+    method: Method,
+    /// Whether negative sums need their own addend: in double rounding, unless they are clamped anyway.
+    is_signed: bool,
+    is_double: bool,
+    /// The zero point, unless the constants hold it.
+    offset: i8,
+    limits: [i8; 2],
+}
+
+impl Scaling {
+    pub const CONSTANTS: usize = 5;
+
+    /// Also gives, for each vector of channels, one vector of each constant.
+    pub fn new(
+        requantize: &Requantize,
+        channels: Range<usize>,
+        Vectors { lanes, rounds_down, .. }: Vectors,
+    ) -> (Self, Buffer) {
+        let Requantize { rounding, zero_point, limits, .. } = *requantize;
+        let all = |method, of: fn(&Requantize, usize) -> Option<Constants>| {
+            channels
+                .clone()
+                .map(|channel| of(requantize, channel))
+                .collect::<Option<Vec<_>>>()
+                .map(|rows| (method, rows))
+        };
+        let full = |scale: &Scale| [scale.multiplier, scale.shift, 0, 0, 0];
+        let (method, rows) = if rounds_down { all(Method::Line, line) } else { all(Method::UpperHalf, upper_half) }
+            .unwrap_or_else(|| (Method::Full, requantize.scales[channels.clone()].iter().map(full).collect()));
+        let mut constants = vec![0; Self::CONSTANTS * rows.len().next_multiple_of(lanes)];
+        for (index, row) in rows.iter().enumerate() {
+            for (constant, &value) in row.iter().enumerate() {
+                constants[(index / lanes * Self::CONSTANTS + constant) * lanes + index % lanes] = value;
+            }
+        }
+        let is_signed = limits[0] < zero_point && rows.iter().any(|row| row[NEGATIVE_EXTRA] != 0);
+        let offset = if method == Method::UpperHalf { 0 } else { zero_point };
+        (
+            Self { method, is_signed, is_double: rounding == Rounding::Double, offset, limits },
+            Buffer::copy_of(&constants),
+        )
+    }
+
+    #[inline(always)]
+    pub fn apply<S: Lanes, const ROWS: usize, const VECTORS: usize>(
+        self,
+        simd: S,
+        constants: &[u8],
+        tile: &mut Tile<S, ROWS, VECTORS>,
+    ) {
+        macro_rules! update {
+            (|$sum:ident, $($name:ident: $which:tt),*| $value:expr) => {
+                each_sum(tile, #[inline(always)] |sum, _, vector| {
+                    $(let $name = constant(simd, constants, vector, $which);)*
+                    let $sum = *sum;
+                    *sum = $value;
+                })
+            };
+        }
+        match self.method {
+            Method::Line if S::ROUNDS_DOWN && self.is_signed => {
+                update!(|sum, coarse: 0, fine: 1, addend: ADDEND, extra: NEGATIVE_EXTRA| {
+                    simd.floor_of_line(sum, [coarse, fine, sum.simd_lt(0).select(addend + extra, addend)])
+                })
+            }
+            Method::Line if S::ROUNDS_DOWN => {
+                update!(|sum, coarse: 0, fine: 1, addend: ADDEND| simd.floor_of_line(sum, [coarse, fine, addend]))
+            }
+
+            Method::UpperHalf if !S::ROUNDS_DOWN => {
+                update!(|sum, multiplier: 0, headroom: 2| simd.mul_high(sum << headroom, multiplier));
+                if self.is_signed {
+                    update!(|sum, extra: NEGATIVE_EXTRA| sum.simd_lt(0).select(sum + extra, sum));
+                }
+                update!(|sum, shift: 1, addend: ADDEND| (sum + addend) >> shift);
+            }
+            _ => {
+                let mut copy = *tile;
+                self.apply_fully(simd, constants, copy.as_flattened_mut(), VECTORS);
+                *tile = copy;
+            }
+        }
+    }
+
+    /// The codes of four vectors of scaled sums.
+    #[inline(always)]
+    pub fn pack<S: Lanes>(self, simd: S, scaled: [S::i32s; 4]) -> S::i8s {
+        let codes = if S::ROUNDS_DOWN { simd.pack_offset_bytes(scaled, self.offset) } else { simd.pack_bytes(scaled) };
+        codes.max(self.limits[0]).min(self.limits[1])
+    }
+
+    /// Rare enough to be kept out of every tile's code.
+    #[inline(never)]
+    fn apply_fully<S: Lanes>(self, simd: S, constants: &[u8], sums: &mut [S::i32s], vectors: usize) {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (sum, vector) in sums.iter_mut().zip((0..vectors).cycle()) {
+                    let (multiplier, shift) =
+                        (constant(simd, constants, vector, 0), constant(simd, constants, vector, 1));
+                    let scaled = simd::rescale(simd, *sum, multiplier, shift.max(2), self.is_double.into());
+                    *sum = if S::ROUNDS_DOWN { scaled } else { scaled + i32::from(self.offset) };
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn constant<S: Lanes>(simd: S, constants: &[u8], vector: usize, which: usize) -> S::i32s {
+    let at = (vector * Scaling::CONSTANTS + which) * 4 * S::LANES;
+    S::u8s::from_slice(simd, &constants[at..][..4 * S::LANES]).bitcast()
+}
+
+/// The code of a channel that has only one. A converter gives such a dead channel a huge bias and a tiny scale.
+fn only_code(requantize: &Requantize, channel: usize) -> Option<i32> {
+    let code = |sum| {
+        DType::I8
+            .saturate(requantize.scales[channel].apply(sum, requantize.rounding) + i64::from(requantize.zero_point))
+    };
+    let [least, most] = requantize.sum_ranges[channel].map(code);
+    (least == most).then_some(least as i32)
+}
+
+fn upper_half(requantize: &Requantize, channel: usize) -> Option<Constants> {
+    if let Some(code) = only_code(requantize, channel) {
+        return Some([0, 0, 0, code, 0]);
+    }
+    let form = UpperHalf::new(requantize.scales[channel], requantize.rounding, requantize.zero_point.into())?;
+    let (UpperHalf { multiplier, shift, headroom, addends: [up, down] }, [least, most]) =
+        (form, requantize.sum_ranges[channel]);
+    (-form.limit() <= least && most <= form.limit()).then_some([multiplier, shift, headroom, up, down - up])
+}
+
+/// The scale as the sum of two floats, for [`Lanes::floor_of_line`]. The coarse one is a multiple of 2^-24, and the fine one
+/// at most 2^-25. For sums up to 2^23, the fine product plus the addend lies between 0 and 1, where rounding down crosses no
+/// multiple of 2^-24. So it cannot carry the whole across an integer. Larger sums must saturate.
+fn line(requantize: &Requantize, channel: usize) -> Option<Constants> {
+    const EXACT_SUMS: i32 = 1 << 23;
+    let bits = |value: f64| (value as f32).to_bits() as i32;
+    if let Some(code) = only_code(requantize, channel) {
+        return Some([0, 0, 0, bits(f64::from(code - i32::from(requantize.zero_point))), 0]);
+    }
+    let (Scale { multiplier, shift }, [least, most]) = (requantize.scales[channel], requantize.sum_ranges[channel]);
+    let (factor, unit) = (f64::from(multiplier) / (1u64 << shift) as f64, f64::from(1 << 24));
+    let coarse = (factor * unit).round() / unit;
+    let nudge = if requantize.rounding == Rounding::Double && shift > 31 {
+        (1u64 << 30) as f64 / (1u64 << shift) as f64
+    } else {
+        0.0
+    };
+    let floats = [coarse, factor - coarse, 0.5 + nudge, 0.5 - nudge];
+    let is_small = -EXACT_SUMS <= least && most <= EXACT_SUMS;
+    let is_exact = floats.iter().all(|&value| f64::from(value as f32) == value)
+        && (is_small || factor * f64::from(EXACT_SUMS) >= 258.0);
+    let fits = factor * f64::from(least).abs().max(most.into()) < f64::from(1 << 30);
+    let [coarse, fine, up, down] = floats.map(bits);
+    (is_exact && fits).then_some([coarse, fine, 0, up, down - up])
+}
