@@ -2,7 +2,7 @@
 //! and int64 as int32.
 
 use runtime::Port;
-use tensor::{DType, Tensor};
+use tensor::{DType, Tensor, TensorType};
 
 use crate::Error;
 
@@ -19,5 +19,11 @@ pub(crate) fn to_tosa(port: &Port, tensor: &Tensor) -> Result<Tensor, Error> {
 }
 
 pub(crate) fn from_tosa(tensor: &Tensor, dtype: DType) -> Tensor {
-    if dtype == DType::U8 { tensor.reinterpreted(dtype) } else { tensor.cast(dtype) }
+    match (dtype, tensor.as_slice::<i32>()) {
+        (DType::U8, _) => tensor.reinterpreted(dtype),
+        (DType::I64, Some(narrow)) => {
+            Tensor::from_ints(TensorType::new(dtype, tensor.shape()), narrow.iter().map(|&value| value.into()))
+        }
+        _ => tensor.cast(dtype),
+    }
 }

@@ -105,6 +105,36 @@ fn every_way_to_run_writes_the_same_file() {
 }
 
 #[test]
+fn a_folder_of_inputs_gives_a_folder_for_each() {
+    let (folder, model) = (Folder::new(), Model::open(EXAMPLE, &Default::default()).unwrap());
+    std::fs::create_dir(folder.path("set")).unwrap();
+    folder.fails("run model.tflite --input set", 2, &["set: holds no .npy file"]);
+    (0..5).for_each(|seed| folder.write_tensor(&format!("set/image.{seed}.npy"), &model.seeded_inputs(seed)[0]));
+    folder.write("set/notes.txt", "not a tensor");
+    folder.succeeds("run model.tflite --input set --output-dir out");
+    let mut runner = model.load(tosakit::Engine::Reference, &Default::default()).unwrap();
+    for seed in 0..5 {
+        folder.assert_holds(
+            &format!("out/image.{seed}/output_0.npy"),
+            &runner.run(&model.seeded_inputs(seed)).unwrap()[0],
+        );
+    }
+    assert!(folder.succeeds("check model.tflite --input set").contains("on 5 inputs"));
+}
+
+#[test]
+fn a_model_with_state_takes_a_folder_as_a_stream() {
+    let folder = test_for_refmodel();
+    std::fs::create_dir(folder.path("steps")).unwrap();
+    (0..3).for_each(|step| folder.write_tensor(&format!("steps/{step}.npy"), &Tensor::new([1], &[step as f32])));
+    let run = "run test/graph.tosa --input test/x.npy --input steps --output-dir out --save-state state";
+    folder.succeeds(run);
+    folder.assert_holds("state/state_0.npy", &Tensor::new([1], &[13f32]));
+    folder.succeeds(&format!("{run} --load-state state"));
+    folder.assert_holds("state/state_0.npy", &Tensor::new([1], &[16f32]));
+}
+
+#[test]
 fn check_passes_on_the_example() {
     let folder = Folder::new();
     assert!(folder.succeeds("check model.tflite").starts_with("ok: TOSA equals the native run in 7 of 8 layers"));

@@ -80,6 +80,29 @@ fn multiplication() {
 }
 
 #[test]
+fn multiplication_with_a_short_shift() {
+    property(60, |rng, case| {
+        let (shape, any) = (shape(rng), rng.i64(1..=31));
+        let shift = pick(rng, [31, any]);
+        let factors = [random(rng, I32, &shape), random_in(rng, I32, &shape, 1 - (1 << shift)..=(1 << shift) - 1)];
+        let operands = [case.input(factors[0].clone()), case.input(factors[1].clone()), case.scalar(I8, shift)];
+        (case.op(Op::Mul, &operands), "elementwise")
+    });
+}
+
+#[test]
+fn tables_within_long_chains() {
+    property(20, |rng, case| {
+        let count = rng.usize(500..1400);
+        let (x, table) = (case.input(random(rng, I8, [1, count])), case.constant(random(rng, I8, [256])));
+        let codes = case.op(Op::Table, &[x, table]);
+        let indices = case.rescale(codes, &[[1 << 30, 30]], [-128, 0], RoundingMode::Single, I32);
+        let values = case.constant(random(rng, I32, [1, 256, 1]));
+        (case.op(Op::Gather, &[values, indices]), "elementwise")
+    });
+}
+
+#[test]
 fn clamp_negate_table_and_select() {
     property(120, |rng, case| {
         let ([first, second], which) = (shapes(rng), rng.u8(..4));

@@ -54,9 +54,14 @@ fn padding() {
 #[test]
 fn concatenation() {
     property(40, |rng, case| {
-        let (x, shape, dtype) = operand(rng, case);
-        let axis = rng.usize(..shape.rank());
-        let other = shape.with(axis, rng.usize(1..9));
+        let (mut x, mut shape, mut dtype) = operand(rng, case);
+        let mut axis = rng.usize(..shape.rank());
+        if rng.u8(..4) == 0 {
+            // Short rows of whole pieces have a way of their own.
+            (shape, dtype, axis) = ([rng.usize(2..300), 1, 4].into(), I32, 1);
+            x = case.input(random(rng, dtype, &shape));
+        }
+        let other = shape.with(axis, rng.usize(1..7));
         let y = case.input(random(rng, dtype, other));
         (case.op(Op::Concat { axis: axis as i32 }, &[x, y, x]), "concat")
     });

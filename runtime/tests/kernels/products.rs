@@ -6,17 +6,21 @@ use tosa_ir::{Convolution, Op, RoundingMode};
 use super::*;
 
 /// A window and an input extent that it fits exactly.
-fn window(rng: &mut Rng) -> (Window, usize) {
+fn window(rng: &mut Rng, most_outputs: usize) -> (Window, usize) {
     let (size, stride, dilation) = (pick(rng, [1, 1, 2, 3, 3, 5]), pick(rng, [1, 1, 2, 3]), pick(rng, [1, 1, 2]));
     let window = Window { size, stride, dilation, before: 0, after: 0 };
-    let reach = window.reach(rng.usize(1..=7));
+    let reach = window.reach(rng.usize(1..=most_outputs));
     let before = rng.usize(..reach.min(3));
     let after = rng.usize(..(reach - before).min(3));
     (Window { before, after, ..window }, reach - before - after)
 }
 
 fn convolution(rng: &mut Rng, case: &mut Case, dtype: DType, depthwise: bool) -> ValueId {
-    let ((rows, height), (columns, width)) = (window(rng), window(rng));
+    // Wide rows are cut into segments, and the pixels of few channels are taken in groups.
+    let is_wide = rng.u8(..3) == 0;
+    let ((rows, height), (columns, width)) =
+        (window(rng, if is_wide { 2 } else { 7 }), window(rng, if is_wide { 90 } else { 7 }));
+    let extent = |rng: &mut Rng| if rng.u8(..4) == 0 { 16 * rng.usize(1..=6) } else { extent(rng) };
     let (batch, inputs) = (rng.usize(1..=2), if depthwise { extent(rng) } else { rng.usize(1..=19) });
     let outputs = if depthwise { inputs * pick(rng, [1, 1, 1, 3]) } else { extent(rng) };
     let weights = if depthwise {
@@ -102,7 +106,7 @@ fn convolutions_of_int16() {
 #[test]
 fn convolutions_in_three_dimensions() {
     property(40, |rng, case| {
-        let (dtype, axes) = (pick(rng, [DType::I8, DType::F32]), [(); 3].map(|()| window(rng)));
+        let (dtype, axes) = (pick(rng, [DType::I8, DType::F32]), [(); 3].map(|()| window(rng, 5)));
         let (inputs, outputs) = (rng.usize(1..=5), rng.usize(1..=19));
         let bias = random_in(rng, if dtype == DType::I8 { DType::I32 } else { dtype }, [outputs], -3..=3);
         let of_axes = |field: fn(Window) -> usize| axes.map(|axis| field(axis.0) as i32).into();
@@ -144,7 +148,8 @@ fn transposed_convolutions() {
             case.scalar(dtype, zero_point(rng, dtype)),
             case.scalar(dtype, zero_point(rng, dtype)),
         ];
-        (case.op(Op::TransposeConv2d(attributes), &operands), "convolution")
+        let sums = case.op(Op::TransposeConv2d(attributes), &operands);
+        (epilogue(rng, case, sums), "convolution")
     });
 }
 
@@ -183,7 +188,7 @@ fn passing_convolution(case: &mut Case, input: Tensor, bias: Tensor) -> ValueId 
 #[test]
 fn requantization_at_rounding_boundaries() {
     property(60, |rng, case| {
-        let shifts = pick(rng, [20..=33, 34..=45, 46..=53]);
+        let shifts = pick(rng, [20..=33, 32..=39, 34..=45, 44..=47, 46..=53]);
         let scales: Vec<_> =
             (0..40).map(|_| [(1 << 30) + rng.i64(0..2) * rng.i64(0..1 << 30), rng.i64(shifts.clone())]).collect();
         let boundary = |&[multiplier, shift]: &[i64; 2]| ((2 * rng.i64(-50..50) + 1) << (shift - 1)) / multiplier;
@@ -216,6 +221,23 @@ fn images_of_several_bands_on_several_threads() {
         ];
         let sums = case.op(if depthwise { Op::DepthwiseConv2d(attributes) } else { Op::Conv2d(attributes) }, &operands);
         (epilogue(rng, case, sums), if depthwise { "depthwise" } else { "convolution" })
+    });
+}
+
+#[test]
+fn an_epilogue_passes_only_moves_that_keep_the_channels() {
+    property(60, |rng, case| {
+        let (x, bias) = (random(rng, DType::I8, [1, 4, 4, 1]), random_in(rng, DType::I32, [4], -999..=999));
+        let sums = passing_convolution(case, x, bias);
+        let mut perms = vec![0, 1, 2, 3];
+        rng.shuffle(&mut perms);
+        let (turned, axis) = (case.op(Op::Transpose { perms }, &[sums]), rng.usize(..4));
+        let shape = case.builder.ty(turned).shape.clone();
+        let start = case.extents((0..4).map(|at| i64::from(at == axis && shape[at] > 1)));
+        let size = case.extents((0..4).map(|at| (shape[at] - usize::from(at == axis)).max(1) as i64));
+        let part = case.op(Op::Slice, &[turned, start, size]);
+        let scales: Vec<_> = (0..case.builder.ty(part).shape[3]).map(|_| [rng.i64(1 << 30..1 << 31), 34]).collect();
+        (case.rescale(part, &scales, [0, 5], RoundingMode::Double, DType::I8), "convolution")
     });
 }
 

@@ -74,6 +74,11 @@ fn resizing() {
         let input = case.input(random(rng, dtype, shape));
         let operands =
             [input, case.extents([y[0], y[1], x[0], x[1]]), case.extents([y[2], x[2]]), case.extents([y[3], x[3]])];
-        (case.op(Op::Resize(mode), &operands), if mode == ResizeMode::Bilinear { "resize" } else { "gather" })
+        let mut result = case.op(Op::Resize(mode), &operands);
+        if case.builder.ty(result).dtype == I32 && rng.bool() {
+            let scale = [rng.i64(1 << 30..1 << 31), 31 + i64::from((y[0] * x[0]).ilog2())];
+            result = case.rescale(result, &[scale], [0, 3], tosa_ir::RoundingMode::Double, I8);
+        }
+        (result, if mode == ResizeMode::Bilinear { "resize" } else { "gather" })
     });
 }

@@ -1,12 +1,10 @@
 //! Arguments that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use tosakit::{Engine, Error, ImportOptions, Model, Options, Port, Shape, Tensor};
-
-use crate::files;
+use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape};
 
 #[derive(Args)]
 pub struct Source {
@@ -80,51 +78,5 @@ impl EngineChoice {
             (_, true) => Engine::Reference,
             _ => Engine::Interpreter,
         }
-    }
-}
-
-#[derive(Args)]
-pub struct Inputs {
-    /// A .npy file for each input: in order, or as NAME=FILE
-    #[arg(long = "input", short, value_name = "[NAME=]FILE")]
-    files: Vec<PathBuf>,
-}
-
-impl Inputs {
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
-    }
-
-    /// The file of each port. Those without a name fill the remaining ports in order.
-    pub fn paths(&self, ports: &[Port]) -> Result<Vec<&Path>, Error> {
-        let list = || ports.iter().map(|port| format!("\n  {:?}: {}", port.name, port.ty)).collect::<String>();
-        if self.files.len() != ports.len() {
-            return Err(Error::Usage(format!(
-                "expected {} --input, found {}; the inputs are:{}",
-                ports.len(),
-                self.files.len(),
-                list()
-            )));
-        }
-        let (mut named, mut unnamed) = (vec![None; ports.len()], Vec::new());
-        for argument in &self.files {
-            let text = argument.to_str().unwrap_or_default();
-            let file_of =
-                |(index, port): (usize, &Port)| Some((index, text.strip_prefix(&port.name)?.strip_prefix('=')?));
-            match ports.iter().enumerate().find_map(file_of) {
-                Some((index, file)) if named[index].is_none() => named[index] = Some(Path::new(file)),
-                Some((index, _)) => return Err(Error::Usage(format!("input {:?} is given twice", ports[index].name))),
-                None if text.contains('=') && !argument.exists() => {
-                    return Err(Error::Usage(format!("{text} is no file, and names none of the inputs:{}", list())));
-                }
-                None => unnamed.push(argument.as_path()),
-            }
-        }
-        let mut unnamed = unnamed.into_iter();
-        Ok(named.into_iter().filter_map(|file| file.or_else(|| unnamed.next())).collect())
-    }
-
-    pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
-        self.paths(ports)?.into_iter().zip(ports).map(|(path, port)| files::read_tensor(path, &port.ty)).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Reading tensors, and writing files whole or not at all.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -36,7 +37,7 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
 
 /// Refuses to let a command replace a file that it reads.
 pub fn protect(inputs: &[&Path], outputs: &[PathBuf]) -> Result<(), Error> {
-    let inputs: Vec<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+    let inputs: HashSet<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
     match outputs.iter().find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
         Some(output) => Err(Error::in_file(output, Error::Usage("is an input, and would be overwritten".into()))),
         None => Ok(()),

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod files;
+mod inputs;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

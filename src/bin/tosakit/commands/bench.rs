@@ -7,7 +7,8 @@ use serde_json::json;
 use tosakit::{Error, KernelTime, Timing};
 
 use super::{count, json};
-use crate::arguments::{EngineChoice, Inputs, Machine, Source};
+use crate::arguments::{EngineChoice, Machine, Source};
+use crate::inputs::Inputs;
 use crate::{Outcome, files};
 
 #[derive(Args)]
@@ -38,12 +39,18 @@ impl Bench {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
         let mut runner = model.load(self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
-        let inputs = if self.inputs.is_empty() { model.seeded_inputs(1) } else { self.inputs.read(runner.inputs())? };
+        let sets = if self.inputs.is_empty() { Vec::new() } else { self.inputs.sets(runner.inputs())? };
+        let inputs = match &sets[..] {
+            [] => model.seeded_inputs(1),
+            [set] => set.read(runner.inputs())?,
+            _ => return Err(Error::Usage("bench takes one file for each input".into())),
+        };
         let timing = runner.bench(&inputs, self.iterations.get())?;
         let kernels = self.profile.then(|| runner.profile(&inputs, self.iterations.get())).transpose()?;
         if let Some((path, kernels)) = self.trace.as_ref().zip(kernels.as_ref()) {
-            let read = if self.inputs.is_empty() { Vec::new() } else { self.inputs.paths(runner.inputs())? };
-            files::protect(&[read, vec![&self.source.file]].concat(), std::slice::from_ref(path))?;
+            let read: Vec<_> =
+                sets.iter().flat_map(|set| &set.files).chain([&self.source.file]).map(PathBuf::as_path).collect();
+            files::protect(&read, std::slice::from_ref(path))?;
             files::write(path, |file| file.write_all(trace(kernels).as_bytes()))?;
         }
         let report = Report { timing, kernels };

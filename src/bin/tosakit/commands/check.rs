@@ -5,7 +5,8 @@ use clap::Args;
 use tosakit::{CheckOptions, CheckReport, Error, Model, Port};
 
 use super::{count, json};
-use crate::arguments::{Inputs, Machine, Source};
+use crate::arguments::{Machine, Source};
+use crate::inputs::Inputs;
 use crate::{Outcome, Status};
 
 #[derive(Args)]
@@ -43,7 +44,8 @@ impl Check {
         let tosa = self.tosa.as_ref().map(|path| Model::open(path, &Default::default())?.lower()).transpose()?;
         let inputs = match &model {
             Model::Layers(graph) if !self.inputs.is_empty() => {
-                vec![self.inputs.read(&Port::of_layers(graph, &graph.inputs()))?]
+                let ports = Port::of_layers(graph, &graph.inputs());
+                self.inputs.sets(&ports)?.iter().map(|set| set.read(&ports)).collect::<Result<_, _>>()?
             }
             _ => Vec::new(),
         };

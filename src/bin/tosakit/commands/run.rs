@@ -1,11 +1,14 @@
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tosakit::Error;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use tosakit::{Error, Port, Runner};
 
 use super::json;
-use crate::arguments::{EngineChoice, Inputs, Machine, Source};
+use crate::arguments::{EngineChoice, Machine, Source};
+use crate::inputs::{InputSet, Inputs};
 use crate::{Outcome, files};
 
 #[derive(Args)]
@@ -20,6 +23,12 @@ pub struct Run {
     /// Run this many times, keeping state, and write the last outputs
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroUsize,
+    /// Start from the variables in this folder
+    #[arg(long, value_name = "DIR")]
+    load_state: Option<PathBuf>,
+    /// Write the variables after the last run, as state_0.npy, state_1.npy, ...
+    #[arg(long, value_name = "DIR")]
+    save_state: Option<PathBuf>,
     #[command(flatten)]
     engine: EngineChoice,
     #[command(flatten)]
@@ -34,24 +43,76 @@ impl Run {
         let (options, model) = (self.machine.options()?, self.source.open()?);
         let mut runner = model.load(self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
         drop(model);
-        let inputs = self.inputs.read(runner.inputs())?;
-        let paths: Vec<PathBuf> =
-            (0..runner.outputs().len()).map(|index| self.output_dir.join(format!("output_{index}.npy"))).collect();
-        files::protect(&[self.inputs.paths(runner.inputs())?, vec![&self.source.file]].concat(), &paths)?;
-
-        for _ in 1..self.repeat.get() {
-            runner.run(&inputs)?;
+        let (sets, outputs) = (self.inputs.sets(runner.inputs())?, runner.outputs().to_vec());
+        let variables: Vec<Port> = runner.variables().cloned().collect();
+        if variables.is_empty() && (self.load_state.is_some() || self.save_state.is_some()) {
+            return Err(self.source.blame(Error::Usage("the model has no state".into())));
         }
-        let outputs = runner.run(&inputs)?;
-        std::fs::create_dir_all(&self.output_dir).map_err(|error| Error::in_file(&self.output_dir, error))?;
-        paths.iter().zip(&outputs).try_for_each(|(path, output)| files::write_tensor(path, output))?;
+        let state_files = |folder: &Option<PathBuf>| {
+            folder.iter().flat_map(|folder| numbered(folder, "state", variables.len())).collect()
+        };
+        let [loaded, saved]: [Vec<PathBuf>; 2] = [&self.load_state, &self.save_state].map(state_files);
+        let written: Vec<PathBuf> =
+            sets.iter().flat_map(|set| numbered(&self.folder_for(set), "output", outputs.len())).collect();
+        let read: Vec<_> =
+            sets.iter().flat_map(|set| &set.files).chain([&self.source.file]).map(PathBuf::as_path).collect();
+        files::protect(&read, &[&written[..], &saved].concat())?;
 
-        let written = paths.iter().map(|path| path.to_string_lossy()).zip(runner.outputs());
+        for (path, port) in loaded.iter().zip(&variables) {
+            runner.set_variable(&port.name, files::read_tensor(path, &port.ty)?)?;
+        }
+        let progress = if sets.len() > 1 { ProgressBar::new(sets.len() as u64) } else { ProgressBar::hidden() };
+        let infer = |runner: &mut Runner, set: &InputSet| self.infer(runner, set).map(|()| progress.inc(1));
+        let outcome = if variables.is_empty() && sets.len() > 1 {
+            sets.par_iter().try_for_each_init(|| runner.fork(), infer)
+        } else {
+            sets.iter().try_for_each(|set| infer(&mut runner, set))
+        };
+        progress.finish_and_clear();
+        outcome?;
+        for (path, port) in saved.iter().zip(&variables) {
+            let value = runner
+                .variable(&port.name)?
+                .ok_or_else(|| Error::Usage(format!("variable {:?} has no value", port.name)))?;
+            write(path, value)?;
+        }
+
+        let written = written.iter().map(|path| path.to_string_lossy()).zip(outputs.iter().cycle());
         Ok(Outcome::fine(if self.json {
-            let entry = |(file, port): (_, &tosakit::Port)| serde_json::json!({ "file": file, "name": port.name, "dtype": port.ty.dtype, "shape": port.ty.shape });
+            let entry = |(file, port): (_, &Port)| serde_json::json!({ "file": file, "name": port.name, "dtype": port.ty.dtype, "shape": port.ty.shape });
             json(&serde_json::json!({ "outputs": written.map(entry).collect::<Vec<_>>() }))
         } else {
             written.map(|(file, port)| format!("{file}: {:?} {}\n", port.name, port.ty)).collect()
         }))
     }
+
+    fn folder_for(&self, set: &InputSet) -> PathBuf {
+        set.name
+            .as_ref()
+            .map_or(self.output_dir.clone(), |name| self.output_dir.join(Path::new(name).with_extension("")))
+    }
+
+    fn infer(&self, runner: &mut Runner, set: &InputSet) -> Result<(), Error> {
+        let (inputs, mut outputs) = (set.read(runner.inputs())?, Vec::new());
+        for _ in 0..self.repeat.get() {
+            outputs = runner.run(&inputs).map_err(|error| match &set.name {
+                Some(name) => Error::in_file(Path::new(name), error),
+                None => error,
+            })?;
+        }
+        numbered(&self.folder_for(set), "output", outputs.len())
+            .iter()
+            .zip(&outputs)
+            .try_for_each(|(path, output)| write(path, output))
+    }
+}
+
+fn numbered(folder: &Path, stem: &str, count: usize) -> Vec<PathBuf> {
+    (0..count).map(|index| folder.join(format!("{stem}_{index}.npy"))).collect()
+}
+
+fn write(path: &Path, tensor: &tosakit::Tensor) -> Result<(), Error> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder).map_err(|error| Error::in_file(folder, error))?;
+    files::write_tensor(path, tensor)
 }

@@ -1,0 +1,94 @@
+//! Which files feed which inputs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use tosakit::{Error, Port, Tensor};
+
+use crate::files;
+
+#[derive(Args)]
+pub struct Inputs {
+    /// A .npy file, or a folder of them, for each input: in order, or as NAME=FILE
+    #[arg(long = "input", short, value_name = "[NAME=]FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Inputs {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// The file of each port. Those without a name fill the remaining ports in order.
+    fn paths(&self, ports: &[Port]) -> Result<Vec<&Path>, Error> {
+        let list = || ports.iter().map(|port| format!("\n  {:?}: {}", port.name, port.ty)).collect::<String>();
+        if self.files.len() != ports.len() {
+            return Err(Error::Usage(format!(
+                "expected {} --input, found {}; the inputs are:{}",
+                ports.len(),
+                self.files.len(),
+                list()
+            )));
+        }
+        let (mut named, mut unnamed) = (vec![None; ports.len()], Vec::new());
+        for argument in &self.files {
+            let text = argument.to_str().unwrap_or_default();
+            let file_of =
+                |(index, port): (usize, &Port)| Some((index, text.strip_prefix(&port.name)?.strip_prefix('=')?));
+            match ports.iter().enumerate().find_map(file_of) {
+                Some((index, file)) if named[index].is_none() => named[index] = Some(Path::new(file)),
+                Some((index, _)) => return Err(Error::Usage(format!("input {:?} is given twice", ports[index].name))),
+                None if text.contains('=') && !argument.exists() => {
+                    return Err(Error::Usage(format!("{text} is no file, and names none of the inputs:{}", list())));
+                }
+                None => unnamed.push(argument.as_path()),
+            }
+        }
+        let mut unnamed = unnamed.into_iter();
+        Ok(named.into_iter().filter_map(|file| file.or_else(|| unnamed.next())).collect())
+    }
+
+    /// One set, or with folders one for each name in them, in order. A plain file then serves every set.
+    pub fn sets(&self, ports: &[Port]) -> Result<Vec<InputSet>, Error> {
+        let paths = self.paths(ports)?;
+        let mut folders = paths.iter().filter(|path| path.is_dir());
+        let Some(first) = folders.next() else {
+            return Ok(vec![InputSet { name: None, files: paths.into_iter().map(PathBuf::from).collect() }]);
+        };
+        let names = tensor_files(first)?;
+        for folder in folders {
+            if let Some(name) = tensor_files(folder)?.symmetric_difference(&names).next() {
+                return Err(Error::Usage(format!("{name:?} is in only one of {first:?} and {folder:?}")));
+            }
+        }
+        let set = |name: OsString| {
+            let files = paths.iter().map(|path| if path.is_dir() { path.join(&name) } else { path.into() }).collect();
+            InputSet { name: Some(name), files }
+        };
+        Ok(names.into_iter().map(set).collect())
+    }
+}
+
+/// The files of one inference.
+pub struct InputSet {
+    /// That of its files in their folders.
+    pub name: Option<OsString>,
+    pub files: Vec<PathBuf>,
+}
+
+impl InputSet {
+    pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
+        self.files.iter().zip(ports).map(|(path, port)| files::read_tensor(path, &port.ty)).collect()
+    }
+}
+
+/// The names of a folder's `.npy` files, other than hidden ones.
+fn tensor_files(folder: &Path) -> Result<BTreeSet<OsString>, Error> {
+    let list =
+        || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<BTreeSet<_>>>();
+    let mut names = list().map_err(|error| Error::in_file(folder, error))?;
+    names.retain(|name| name.as_encoded_bytes().ends_with(b".npy") && !name.as_encoded_bytes().starts_with(b"."));
+    if names.is_empty() { Err(Error::in_file(folder, Error::Usage("holds no .npy file".into()))) } else { Ok(names) }
+}
