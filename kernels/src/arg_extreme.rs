@@ -3,7 +3,7 @@ use fearless_simd::prelude::*;
 use tensor::DType;
 
 use crate::isa::Portable;
-use crate::simd::{self, LaneElement, Lanes};
+use crate::simd::{self, LaneElement, Lanes, apart};
 use crate::{Footprint, Isa, Kernel, Nan, Task, Violation};
 
 /// The int32 index of the first greatest or least element along the middle axis of `[outer, length, inner]`.
@@ -109,10 +109,10 @@ impl Portable for ArgExtreme {
     #[inline(always)]
     fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
         match self.dtype {
-            DType::F32 => self.search::<S, i32, true>(simd, task),
-            DType::I32 => self.search::<S, i32, false>(simd, task),
-            DType::I16 => self.search::<S, i16, false>(simd, task),
-            _ => self.search::<S, i8, false>(simd, task),
+            DType::F32 => apart!(simd, self.search::<S, i32, true>(simd, task)),
+            DType::I32 => apart!(simd, self.search::<S, i32, false>(simd, task)),
+            DType::I16 => apart!(simd, self.search::<S, i16, false>(simd, task)),
+            _ => apart!(simd, self.search::<S, i8, false>(simd, task)),
         }
         Ok(())
     }

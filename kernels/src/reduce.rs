@@ -8,7 +8,7 @@ use tensor::fixed_point::Scale;
 use tensor::{DType, Window};
 
 use crate::isa::Portable;
-use crate::simd::{self, LaneElement, Lanes};
+use crate::simd::{self, LaneElement, Lanes, apart};
 use crate::{Footprint, Isa, Kernel, Nan, Task, Violation};
 
 /// How elements are combined.
@@ -311,7 +311,7 @@ impl Portable for Pool {
 
     #[inline(always)]
     fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
-        with_folder!(self.fold, self.dtype, folder => fold_windows(simd, folder, self, task));
+        with_folder!(self.fold, self.dtype, folder => apart!(simd, fold_windows(simd, folder, self, task)));
         Ok(())
     }
 }
@@ -332,7 +332,7 @@ impl Portable for Reduce {
             let windows = [Window::dense(length), Window::POINT];
             return Pool { fold, dtype, input: [outer, length, 1, inner], windows }.run(simd, task);
         }
-        with_folder!(fold, dtype, folder => fold_rows(simd, folder, length, task));
+        with_folder!(fold, dtype, folder => apart!(simd, fold_rows(simd, folder, length, task)));
         Ok(())
     }
 }

@@ -90,6 +90,7 @@ struct Sweep<'a, P> {
 }
 
 impl<P: Product> Sweep<'_, P> {
+    #[inline(never)]
     fn run<const LANEWISE: bool, const ROWS: usize, const VECTORS: usize>(self, output: &mut [u8]) {
         // A few leftover pixels are cheaper one by one than in a tile that is mostly idle.
         let count = self.pixels.origins().len();

@@ -5,7 +5,7 @@ use tensor::Tensor;
 use tensor::fixed_point::Rounding;
 
 use super::float;
-use crate::simd::{self, LaneElement, Lanes};
+use crate::simd::{self, LaneElement, Lanes, apart};
 use crate::{Nan, Violation};
 
 /// An operation on the 32-bit lanes of up to three operands `a`, `b` and `c`. Booleans are 0 and 1. A condition
@@ -160,18 +160,20 @@ impl LaneOp {
 
         // Each macro runs its expression over the slices. `checked` gives lanes that are negative on failure too.
         macro_rules! checked {
-            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {{
-                let mut failures = splat(0);
-                let [a, b, c] = operands.map(|operand| operand.chunks_exact(S::LANES));
-                for (((result, a), b), c) in results.chunks_exact_mut(S::LANES).zip(a).zip(b).zip(c) {
-                    let ($a, $b, $c) =
-                        (S::i32s::from_slice(simd, a), S::i32s::from_slice(simd, b), S::i32s::from_slice(simd, c));
-                    let (lanes, failed): (S::i32s, S::i32s) = $body;
-                    lanes.store_slice(result);
-                    failures |= failed;
-                }
-                failures.simd_lt(0).any_true()
-            }};
+            (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
+                apart!(simd, {
+                    let mut failures = splat(0);
+                    let [a, b, c] = operands.map(|operand| operand.chunks_exact(S::LANES));
+                    for (((result, a), b), c) in results.chunks_exact_mut(S::LANES).zip(a).zip(b).zip(c) {
+                        let ($a, $b, $c) =
+                            (S::i32s::from_slice(simd, a), S::i32s::from_slice(simd, b), S::i32s::from_slice(simd, c));
+                        let (lanes, failed): (S::i32s, S::i32s) = $body;
+                        lanes.store_slice(result);
+                        failures |= failed;
+                    }
+                    failures.simd_lt(0).any_true()
+                })
+            };
         }
         macro_rules! ints {
             (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
@@ -197,11 +199,14 @@ impl LaneOp {
         // For what has no vector form. The expression is an `Option`.
         macro_rules! scalars {
             (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
-                each_lane(
-                    operands,
-                    results,
-                    #[inline(always)]
-                    |$a, $b, $c| $body,
+                apart!(
+                    simd,
+                    each_lane(
+                        operands,
+                        results,
+                        #[inline(always)]
+                        |$a, $b, $c| $body
+                    )
                 )
             };
         }

@@ -7,7 +7,7 @@ use tensor::{Buffer, DType};
 use super::requantize::Requantize;
 use super::{Lane, LaneOp, Node, Program};
 use crate::isa::Portable;
-use crate::simd::{self, LaneElement, Lanes};
+use crate::simd::{self, LaneElement, Lanes, apart};
 use crate::{Footprint, Isa, Task, View, Violation};
 
 /// Elements in a block: enough to hide the choice of operation, few enough that all registers stay in L1.
@@ -206,7 +206,7 @@ impl Portable for Machine {
                         with_element!(dtype, T => {
                             let offset = *offset;
                             let convert = move |element: T| element.to_lane().wrapping_add(offset);
-                            view.read(cast_slice(task.inputs[*input]), block * BLOCK, &mut results[..len], convert);
+                            apart!(simd, view.read(cast_slice(task.inputs[*input]), block * BLOCK, &mut results[..len], convert));
                         });
                         // Spare lanes repeat a real element, so that they cannot fail where it does not.
                         let last = results[len - 1];

@@ -90,6 +90,24 @@ pub(crate) trait Lanes: Simd {
 
 impl Lanes for Fallback {}
 
+/// `apart!(simd, body)` evaluates `body` in a function of its own. Compile time grows much faster than a function does, so
+/// the cases of a large `match` should not share one.
+macro_rules! apart {
+    ($simd:expr, $body:expr) => {
+        $crate::simd::call_apart(
+            $simd,
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(crate) use apart;
+
+#[inline(never)]
+pub(crate) fn call_apart<S: Simd, R>(simd: S, body: impl FnOnce() -> R) -> R {
+    simd.vectorize(body)
+}
+
 /// What planning needs to know of a [`Lanes`].
 #[derive(Clone, Copy)]
 pub(crate) struct Vectors {
