@@ -12,7 +12,7 @@ use crate::files;
 #[derive(Args)]
 pub struct Inputs {
     /// A .npy file, or a folder of them, for each input: in order, or as NAME=FILE
-    #[arg(long = "input", short, value_name = "[NAME=]FILE")]
+    #[arg(long = "input", short = 'i', value_name = "[NAME=]FILE")]
     files: Vec<PathBuf>,
 }
 
