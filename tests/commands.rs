@@ -137,7 +137,7 @@ fn a_model_with_state_takes_a_folder_as_a_stream() {
 #[test]
 fn check_passes_on_the_example() {
     let folder = Folder::new();
-    assert!(folder.succeeds("check model.tflite").starts_with("ok: TOSA equals the native run in 7 of 8 layers"));
+    assert!(folder.succeeds("check model.tflite").starts_with("ok: TOSA equals the native run in all 8 layers"));
     assert!(json(&folder.succeeds("check model.tflite --input image.npy --json"))["first_difference"].is_null());
 }
 

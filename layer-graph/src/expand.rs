@@ -189,7 +189,11 @@ impl Parts<'_> {
         let inputs = self.inputs()?;
         let padded = self.add(zeros(padding, input), &inputs)?;
         let read = self.add(LayerKind::Slice(read), &[padded])?;
-        let pooled = self.builder.add(self.core(kind(Pooling::new(pooling.algorithm, windows))), &[read])?;
+        let plain = kind(Pooling::new(pooling.algorithm, windows));
+        if empty.iter().all(|&sides| sides == [0, 0]) {
+            return self.last(plain, &[read]);
+        }
+        let pooled = self.builder.add(self.core(plain), &[read])?;
         self.tail(zeros(empty, output), pooled)
     }
 }

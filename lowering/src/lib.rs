@@ -53,16 +53,18 @@ fn lower_region(emit: &mut Emitter, graph: &Graph, is_main: bool) -> Result<(), 
     let outputs = graph.walk(&mut Lowering { emit, is_part: false }, &inputs)?;
     for (layer, working) in boundary(LayerKind::Output).zip(outputs) {
         emit.builder.locate(layer.name);
-        // Every output is a tensor of its own that an operator computes, as consumers expect.
+        // Every output is a tensor of its own that an operator computes, as consumers expect. It takes no other
+        // layer's name away.
+        let is_namesake = !ports.contains(&working) && emit.builder.name_of(working) == layer.name;
         let port = if is_main && layer.input(0).dtype == DType::U8 {
             emit.flip_sign(working, false)
-        } else if ports.contains(&working) || emit.builder.contents(working).is_some() {
-            emit.push(Op::Identity, &[working])
-        } else {
+        } else if is_namesake {
             Ok(working)
+        } else {
+            emit.push(Op::Identity, &[working])
         };
         let port = port.map_err(|reason| refused(&layer, reason))?;
-        if !ports.contains(&working) {
+        if is_namesake {
             emit.builder.name(working, "");
         }
         emit.builder.name(port, &name(&layer));
@@ -90,11 +92,8 @@ impl Visitor for Lowering<'_> {
             Some(parts) => parts.walk(&mut Lowering { emit: self.emit, is_part: true }, &inputs)?,
             None => Mapping { emit: self.emit, layer, inputs }.lower()?,
         };
-        let builder = &mut self.emit.builder;
-        for (slot, &value) in layer.slots().zip(&values) {
-            if !self.is_part && !builder.is_named(value) && builder.contents(value).is_none() {
-                builder.name(value, &layer.graph.name(slot));
-            }
+        for (slot, &value) in layer.slots().zip(&values).filter(|_| !self.is_part) {
+            self.emit.publish(value, &layer.graph.name(slot));
         }
         Ok(values)
     }

@@ -73,3 +73,20 @@ fn layers_on_constants_are_folded_and_reshapes_join() {
     });
     assert_eq!(layers, ["Reshape[\"y\"]", "Addition[]"]);
 }
+
+#[test]
+fn every_layer_that_computes_keeps_its_name() {
+    let mut network = Network::new(I8, 3);
+    let dense = LayerKind::FullyConnected(FullyConnected { transposed_weights: true, keep_dims: false });
+    let mut x = network.input([1, 4]);
+    for name in ["first", "second"] {
+        let [weights, bias] = network.weights([4, 4], 0);
+        x = network.scaled(NewLayer::new(name, dense.clone()), &[x, weights, bias], 0.03);
+    }
+    let same = network.add(LayerKind::Reshape { shape: [1, 4].into() }, &[x]);
+    let graph = Model::from(network.finish(&[same])).lower().unwrap();
+    for name in ["first", "second", "y"] {
+        let value = graph.main().values.iter().find(|value| value.name == name).expect(name);
+        assert_eq!(value.ty.to_string(), "i8[1x4]");
+    }
+}

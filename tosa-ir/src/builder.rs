@@ -35,7 +35,11 @@ impl Builder {
     }
 
     pub fn is_named(&self, value: ValueId) -> bool {
-        !self.region[value].name.is_empty()
+        !self.name_of(value).is_empty()
+    }
+
+    pub fn name_of(&self, value: ValueId) -> &str {
+        &self.region[value].name
     }
 
     /// Names a value. [`finish`](Self::finish) numbers the others, and any whose name is taken.

@@ -27,7 +27,7 @@ pub(crate) struct Emitter {
     /// Of the current region, as are the two maps.
     pub builder: Builder,
     pub variables: HashMap<String, ValueId>,
-    /// The input of each RESHAPE.
+    /// The input of each RESHAPE whose result has no name, and which a later one may thus read past.
     unshaped: HashMap<ValueId, ValueId>,
     /// The finished regions.
     callees: Vec<Region>,
@@ -85,6 +85,14 @@ impl Emitter {
         let id = RegionId::new(self.callees.len() + 1);
         self.callees.push(Region { name: format!("{role}_{}", id.index()), ..inner.builder.finish() });
         filled.map(|()| id)
+    }
+
+    /// Names a layer's result, unless it is a constant or an earlier layer's too. Later layers read that very tensor.
+    pub fn publish(&mut self, value: ValueId, name: &str) {
+        if !self.builder.is_named(value) && self.builder.contents(value).is_none() {
+            self.builder.name(value, name);
+            self.unshaped.remove(&value);
+        }
     }
 
     pub fn dtype(&self, value: ValueId) -> DType {
