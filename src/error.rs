@@ -22,6 +22,8 @@ pub enum Error {
     #[error(transparent)]
     Tosa(#[from] tosa_ir::flatbuffer::Error),
     #[error(transparent)]
+    Text(#[from] tosa_ir::text::Error),
+    #[error(transparent)]
     Npy(#[from] tensor::npy::Error),
     #[error(transparent)]
     Unsupported(#[from] layer_graph::Refusals),

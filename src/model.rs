@@ -4,12 +4,9 @@ use std::sync::Arc;
 use layer_graph::{LayerKind, armnn, json, tflite};
 use runtime::{Options, native};
 use tensor::Tensor;
-use tosa_ir::flatbuffer;
+use tosa_ir::{flatbuffer, text};
 
 use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, LowerOptions, Runner, check, seeded};
-
-/// The constants of a `.tosa` file must leave room for the rest within a flatbuffer's 2 GiB.
-const MAX_CONSTANT_BYTES: usize = 2000 << 20;
 
 /// A network, as layers or already in TOSA.
 #[derive(Clone, Debug)]
@@ -19,7 +16,7 @@ pub enum Model {
 }
 
 impl Model {
-    /// Reads a `.tflite`, `.armnn`, layer-graph JSON or `.tosa` file. The format is told from the content.
+    /// Reads a `.tflite`, `.armnn`, layer-graph JSON, `.tosa` or TOSA text file. The format is told from the content.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
         let read = || Self::from_bytes(&std::fs::read(&path)?, options);
         read().map_err(|error| Error::in_file(path.as_ref(), error))
@@ -31,6 +28,8 @@ impl Model {
         }
         let model = if flatbuffer::is_tosa(file) {
             flatbuffer::read(file)?.into()
+        } else if text::is_text(file) {
+            text::read(file)?.into()
         } else if json::is_json(file) {
             json::read(file)?.into()
         } else if armnn::is_armnn(file) {
@@ -39,7 +38,7 @@ impl Model {
             let cause = if file.is_empty() {
                 "the file is empty"
             } else {
-                "not a .tflite, .tosa or layer-graph JSON file, nor a whole .armnn file"
+                "not a .tflite, .tosa, TOSA text or layer-graph JSON file, nor a whole .armnn file"
             };
             return Err(Error::UnknownFormat(cause));
         };
@@ -79,7 +78,7 @@ impl Model {
             ),
             Self::Tosa(graph) => graph.clone(),
         };
-        let (bytes, limit) = (graph.constant_bytes(), MAX_CONSTANT_BYTES);
+        let (bytes, limit) = (graph.constant_bytes(), flatbuffer::MAX_CONSTANT_BYTES);
         if bytes > limit {
             return Err(runtime::LoadError::TooLarge { what: "the graph's data".into(), bytes, limit }.into());
         }

@@ -2,88 +2,13 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use schemas::tflite::Builtin;
+use support::folder::{EXAMPLE, Folder, json};
 use support::tflite::Writer;
 use tosakit::tosa::{Binary, Builder, Graph, Op, flatbuffer};
-use tosakit::{DType, Model, Tensor, TensorType, npy};
-
-const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/tiny_int8.tflite");
-
-/// A folder to run the command in.
-struct Folder(tempfile::TempDir);
-
-struct Finished {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Folder {
-    /// Holds the example as `model.tflite`, and an input for it as `image.npy`.
-    fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        folder.write("model.tflite", std::fs::read(EXAMPLE).unwrap());
-        folder.write_tensor("image.npy", &Model::open(EXAMPLE, &Default::default()).unwrap().seeded_inputs(1)[0]);
-        folder
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.path(name), contents).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.path(name)).unwrap()
-    }
-
-    fn write_tensor(&self, name: &str, tensor: &Tensor) {
-        npy::write(tensor, std::fs::File::create(self.path(name)).unwrap()).unwrap();
-    }
-
-    fn assert_holds(&self, name: &str, tensor: &Tensor) {
-        assert_eq!(&npy::read(&self.read(name), tensor.ty()).unwrap(), tensor);
-    }
-
-    /// Runs under the emulator that cargo runs this test under, if any.
-    fn tosakit(&self, arguments: &str) -> Finished {
-        let runner = std::env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER")
-            .ok()
-            .filter(|_| cfg!(target_arch = "aarch64"));
-        let runner = runner.unwrap_or_default();
-        let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_tosakit")]).chain(arguments.split(' '));
-        let output = Command::new(words.next().unwrap()).args(words).current_dir(self.0.path()).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Finished { status: output.status.code().expect("no signal"), stdout, stderr }
-    }
-
-    #[track_caller]
-    fn succeeds(&self, arguments: &str) -> String {
-        let finished = self.tosakit(arguments);
-        assert_eq!((finished.status, finished.stderr.as_str()), (0, ""));
-        finished.stdout
-    }
-
-    #[track_caller]
-    fn fails(&self, arguments: &str, status: i32, messages: &[&str]) {
-        let finished = self.tosakit(arguments);
-        let said = finished.stdout + &finished.stderr;
-        assert!(
-            finished.status == status && messages.iter().all(|message| said.contains(message)),
-            "{}: {said}",
-            finished.status
-        );
-    }
-}
-
-fn json(text: &str) -> serde_json::Value {
-    serde_json::from_str(text).unwrap()
-}
+use tosakit::{DType, Model, Tensor, TensorType};
 
 #[test]
 fn lower_reports_what_the_file_cannot_hold() {
@@ -250,7 +175,7 @@ fn bad_input_is_named_and_destroys_nothing() {
     folder.write("kept.tosa", "earlier");
     folder.write_tensor("floats.npy", &Tensor::zeros(TensorType::new(DType::F32, [16, 16, 3])));
     folder.fails("lower cut.tflite -o kept.tosa", 2, &["cut.tflite: damaged or truncated"]);
-    folder.fails("lower image.npy -o kept.tosa", 2, &["image.npy: not a .tflite, .tosa or"]);
+    folder.fails("lower image.npy -o kept.tosa", 2, &["image.npy: not a .tflite, .tosa, "]);
     folder.fails("lower absent -o kept.tosa", 2, &["absent: "]);
     folder.fails("lower model.tflite -o ./model.tflite", 2, &["would be overwritten"]);
     folder.fails("run model.tflite", 2, &["expected 1 --input, found 0", "\"image\": i8[1x16x16x3]"]);

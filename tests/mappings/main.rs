@@ -12,6 +12,7 @@ use tensor::{Number, Window};
 use tosakit::DType::{self, Bool, F32, I8, I16, I32, I64, U8};
 use tosakit::layers::sample::{Network, layer};
 use tosakit::layers::*;
+use tosakit::tosa::text;
 use tosakit::tosa::verify::Level;
 use tosakit::{CheckOptions, Engine, Model, Options, Tensor};
 
@@ -33,6 +34,7 @@ fn mapping_of_graphs(name: &str, dtypes: &[DType], seeds: u64, build: impl Fn(DT
         let (model, case) = (Model::from(build(dtype, seed)), format!("{name} in {dtype}, seed {seed}"));
         let graph = model.lower().expect(&case);
         assert_eq!(Level::EightK.check(&graph), Ok(()), "{case}");
+        assert_eq!(text::read(text::write(&graph).as_bytes()).expect(&case), *graph, "{case}");
         let report = model.check(&CheckOptions { trials: 2, ..Default::default() }).expect(&case);
         assert_eq!(report.difference, None, "{case}:\n{graph}");
         if seed == seeds - 1 {

@@ -1,5 +1,7 @@
-//! `.tflite` files for the tests.
+//! `.tflite` files for the tests, and a folder to run the command in.
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
+#[cfg(feature = "cli")]
+pub mod folder;
 pub mod tflite;

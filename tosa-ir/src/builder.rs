@@ -111,7 +111,11 @@ impl Builder {
     pub fn finish(self) -> Region {
         let mut region = self.region;
         remove_dead_operators(&mut region);
-        make_names_unique(&mut region.values);
+        region.sink_constants();
+        let mut taken = HashSet::new();
+        let is_unnamed = |&value: &ValueId| region[value].name.is_empty() || !taken.insert(&region[value].name);
+        let unnamed = region.value_ids().filter(is_unnamed).collect();
+        region.settle(&unnamed);
         region
     }
 
@@ -147,7 +151,6 @@ fn place(faults: Faults, op: &Op) -> Faults {
     Faults(faults.0.into_iter().map(|fault| Fault { place: op.name().into(), ..fault }).collect())
 }
 
-/// Also renumbers the values as a file lists them: tensors, then shapes.
 fn remove_dead_operators(region: &mut Region) {
     let mut live = vec![false; region.values.len()];
     region.inputs.iter().chain(&region.outputs).for_each(|value| live[value.index()] = true);
@@ -160,23 +163,6 @@ fn remove_dead_operators(region: &mut Region) {
         }
     }
     operators.reverse();
-
-    let mut kept: Vec<ValueId> = region.value_ids().filter(|value| live[value.index()]).collect();
-    kept.sort_by_key(|&value| region[value].ty.dtype == DType::Shape);
-    let mut renumbered = vec![ValueId::new(0); live.len()];
-    kept.iter().enumerate().for_each(|(new, old)| renumbered[old.index()] = ValueId::new(new));
-    region.values = kept.iter().map(|&value| region[value].clone()).collect();
-    let uses = operators.iter_mut().flat_map(|operator| operator.inputs.iter_mut().chain(&mut operator.outputs));
-    uses.chain(&mut region.inputs).chain(&mut region.outputs).for_each(|value| *value = renumbered[value.index()]);
     region.operators = operators;
-}
-
-fn make_names_unique(values: &mut [Value]) {
-    let mut taken = HashSet::new();
-    let unnamed: Vec<&mut Value> =
-        values.iter_mut().filter(|value| value.name.is_empty() || !taken.insert(value.name.clone())).collect();
-    let mut fresh = (0..).map(|number| format!("t{number}")).filter(|name| !taken.contains(name));
-    for (value, name) in unnamed.into_iter().zip(&mut fresh) {
-        value.name = name;
-    }
+    region.renumber(&region.value_ids().filter(|value| live[value.index()]).collect::<Vec<_>>());
 }

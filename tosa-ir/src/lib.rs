@@ -1,5 +1,5 @@
-//! TOSA 1.0 graphs: the operators as a closed enum, a builder that infers types, the specification's rules, a
-//! printer, and the flatbuffer form.
+//! TOSA 1.0 graphs: the operators as a closed enum, a builder that infers types, the specification's rules, and
+//! the text and flatbuffer forms.
 //!
 //! ```
 //! use tensor::{DType, TensorType};
@@ -19,7 +19,8 @@ mod builder;
 pub mod flatbuffer;
 mod graph;
 mod op;
-mod print;
+mod order;
+pub mod text;
 pub mod verify;
 
 pub use builder::Builder;

@@ -259,6 +259,14 @@ impl Op {
         }
     }
 
+    /// The operators without attributes.
+    pub(crate) fn plain() -> impl Iterator<Item = Self> {
+        use Op::*;
+        let others = [MatMul, Mul, Table, Negate, Select, Pad, Reshape, Slice, Tile, Gather, Scatter, Cast, Identity];
+        let elementwise = self::Unary::ALL.into_iter().map(Unary).chain(self::Binary::PLAIN.into_iter().map(Binary));
+        others.into_iter().chain(elementwise).chain([Variable, VariableWrite, VariableRead])
+    }
+
     /// The regions that the operator calls.
     pub fn regions(&self) -> Vec<RegionId> {
         match *self {

@@ -8,7 +8,7 @@ use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape};
 
 #[derive(Args)]
 pub struct Source {
-    /// A .tflite, .armnn or layer-graph .json model, or a .tosa graph
+    /// A .tflite, .armnn or layer-graph .json model, or a TOSA graph as .tosa or text
     pub file: PathBuf,
     /// The signature of a .tflite model to use, instead of its first subgraph
     #[arg(long, value_name = "KEY")]

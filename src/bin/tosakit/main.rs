@@ -25,7 +25,7 @@ enum Command {
     Bench(commands::Bench),
     /// List what is wrong with a TOSA graph, or what it needs of an implementation
     Validate(commands::Validate),
-    /// Print a model's layers or a TOSA graph, or write the layers as JSON
+    /// Print a model's layers or a TOSA graph, or write them as JSON or TOSA text
     Show(commands::Show),
     /// Say which layers are supported: of a model, or in general
     Support(commands::Support),

@@ -6,7 +6,7 @@ use tensor::{DType, Tensor, TensorType};
 
 use super::data::{aligned_vector, decode_dtype, encode_dtype, pack, unpack};
 use crate::{Binary, Convolution, Custom, Graph, NanMode, Op, Pool, Reduction, RegionId};
-use crate::{Rescale, ResizeMode, RoundingMode, Unary};
+use crate::{Rescale, ResizeMode, RoundingMode};
 
 const NAN_MODES: [(NanMode, fb::NanMode); 2] =
     [(NanMode::Propagate, fb::NanMode::PROPAGATE), (NanMode::Ignore, fb::NanMode::IGNORE)];
@@ -220,15 +220,7 @@ pub(super) fn decode(
         }
         code => {
             let named = |op: &Op| code.variant_name() == Some(op.name());
-            plain_operators().find(named).ok_or(format!("operator {code:?} is unknown"))?
+            Op::plain().find(named).ok_or(format!("operator {code:?} is unknown"))?
         }
     })
-}
-
-/// The operators without attributes.
-fn plain_operators() -> impl Iterator<Item = Op> {
-    use Op::*;
-    let others = [MatMul, Mul, Table, Negate, Select, Pad, Reshape, Slice, Tile, Gather, Scatter, Cast, Identity];
-    let elementwise = self::Unary::ALL.into_iter().map(Unary).chain(self::Binary::PLAIN.into_iter().map(Binary));
-    others.into_iter().chain(elementwise).chain([Variable, VariableWrite, VariableRead])
 }

@@ -6,4 +6,4 @@ mod read;
 mod write;
 
 pub use read::{Error, is_tosa, read};
-pub use write::write;
+pub use write::{MAX_CONSTANT_BYTES, write};

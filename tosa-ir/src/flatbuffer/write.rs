@@ -6,7 +6,10 @@ use super::attributes;
 use super::data::{aligned_vector, encode_dtype, pack};
 use crate::{Graph, Op, Operator, Region, ValueId};
 
-/// Serializes a verified graph whose constants take less than 2 GiB, in the form that every known consumer takes:
+/// The constants of a `.tosa` file must leave room for the rest within a flatbuffer's 2 GiB.
+pub const MAX_CONSTANT_BYTES: usize = 2000 << 20;
+
+/// Serializes a verified graph within [`MAX_CONSTANT_BYTES`], in the form that every known consumer takes:
 /// stamped 1.0.0 and final, without a software version, and with every list present even when empty.
 pub fn write(graph: &Graph) -> Vec<u8> {
     let b = &mut FlatBufferBuilder::with_capacity(graph.constant_bytes() + (1 << 16));
@@ -37,10 +40,13 @@ fn stored_data(region: &Region) -> Vec<Option<&Tensor>> {
 }
 
 fn write_region<'a>(b: &mut FlatBufferBuilder<'a>, graph: &Graph, region: &Region) -> WIPOffset<fb::Region<'a>> {
-    let names: Vec<_> = region.values.iter().map(|value| b.create_string(&value.name)).collect();
+    let (listed, stored) = (region.listed_values(), stored_data(region));
+    let mut names = vec![WIPOffset::new(0); region.values.len()];
+    listed.iter().for_each(|&id| names[id.index()] = b.create_string(&region[id].name));
     let (mut tensors, mut shapes) = (Vec::new(), Vec::new());
-    for ((value, data), &name) in region.values.iter().zip(stored_data(region)).zip(&names) {
-        let (name, data) = (Some(name), Some(aligned_vector(b, &data.map(pack).unwrap_or_default())));
+    for id in listed {
+        let (value, name) = (&region[id], Some(names[id.index()]));
+        let data = Some(aligned_vector(b, &stored[id.index()].map(pack).unwrap_or_default()));
         if value.ty.dtype == DType::Shape {
             shapes.push(fb::Shape::create(b, &fb::ShapeArgs { name, rank: value.ty.shape.count() as u32, data }));
         } else {
@@ -81,7 +87,7 @@ fn write_operator<'a>(
 ) -> WIPOffset<fb::Operator<'a>> {
     let op = attributes::opcode(&operator.op);
     let dtype = operator.outputs.first().map_or(DType::Bool, |&value| region[value].ty.dtype);
-    let location = operator.location.as_ref().map(|text| {
+    let location = operator.location.as_ref().filter(|text| !text.is_empty()).map(|text| {
         let text = Some(b.create_shared_string(text));
         fb::Location::create(b, &fb::LocationArgs { text })
     });

@@ -1,7 +1,9 @@
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use tosakit::layers::{Graph, Layer, LayerKind, json};
+use tosakit::tosa::text;
 use tosakit::{Error, Model};
 
 use crate::arguments::Source;
@@ -11,31 +13,49 @@ use crate::{Outcome, files};
 pub struct Show {
     #[command(flatten)]
     source: Source,
-    /// Write the layers to this .json file, which every command reads
+    /// Write this file: the layers for .json, and TOSA text for any other ending
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Show the layers as they are lowered and run: after folding and fusing
     #[arg(long)]
     optimized: bool,
+    /// Show a model's TOSA graph instead of its layers
+    #[arg(long, conflicts_with = "optimized")]
+    lowered: bool,
 }
 
 impl Show {
     pub fn execute(self) -> Result<Outcome, Error> {
-        let model = self.source.open()?;
-        let model = if self.optimized { model.optimized() } else { model };
-        match (&model, &self.output) {
-            (Model::Tosa(graph), None) => Ok(Outcome::fine(graph.to_string())),
-            (Model::Layers(graph), None) => Ok(Outcome::fine(listing(graph, ""))),
-            (Model::Layers(graph), Some(path))
-                if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) =>
-            {
-                files::protect(&[&self.source.file], std::slice::from_ref(path))?;
-                files::write(path, |file| file.write_all(json::write(graph).as_bytes()))?;
-                Ok(Outcome::fine(format!("wrote {}\n", path.display())))
+        files::protect(&[&self.source.file], self.output.as_slice())?;
+        let model = match self.source.open()? {
+            model if self.optimized => model.optimized(),
+            model if self.lowered => Model::Tosa(model.lower().map_err(|error| self.source.blame(error))?),
+            model => model,
+        };
+        let Some(path) = &self.output else {
+            return Ok(Outcome::fine(match &model {
+                Model::Layers(graph) => listing(graph, ""),
+                // Nobody reads weights on a terminal.
+                Model::Tosa(graph) if io::stdout().is_terminal() => text::snapshot(graph),
+                Model::Tosa(graph) => text::write(graph),
+            }));
+        };
+        let contents = self.contents(&model, path)?;
+        files::write(path, |file| file.write_all(contents.as_bytes()))?;
+        Ok(Outcome::fine(format!("wrote {}\n", path.display())))
+    }
+
+    fn contents(&self, model: &Model, path: &Path) -> Result<String, Error> {
+        let refuse = |reason: &str| Err(Error::in_file(path, Error::Usage(reason.into())));
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match (ending.as_str(), model) {
+            ("json", Model::Layers(graph)) => Ok(json::write(graph)),
+            ("json", Model::Tosa(_)) => {
+                refuse("JSON holds layers, which a TOSA graph no longer has; write a .txt file")
             }
-            _ => Err(Error::Usage(
-                "--output takes a file that ends in .json, and a model rather than a TOSA graph".into(),
-            )),
+            ("tosa", _) => refuse("a .tosa file is written by `tosakit lower`; for TOSA text, write a .txt file"),
+            ("tflite" | "armnn" | "mlir" | "png" | "jpg" | "jpeg" | "pdf", _) => refuse("show writes .txt and .json"),
+            _ => Ok(text::write(&*model.lower().map_err(|error| self.source.blame(error))?)),
         }
     }
 }

@@ -52,7 +52,8 @@ impl Validate {
         {
             Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
             Err(error) => match error.cause() {
-                Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph }) => {
+                Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph })
+                | Error::Text(tosakit::tosa::text::Error::Invalid { faults: Faults(faults), graph }) => {
                     let over_limits = level.check(graph).err().unwrap_or_default();
                     Err(Faults([faults.clone(), over_limits.0].concat()))
                 }
