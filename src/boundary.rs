@@ -1,5 +1,4 @@
-//! Between a model's types and those at the boundary of its TOSA graph, where uint8 travels as the same bits in int8,
-//! and int64 as int32.
+//! Between a model's types and those of its TOSA graph, where uint8 travels as int8, and int64 as int32.
 
 use runtime::Port;
 use tensor::{DType, Tensor, TensorType};
@@ -18,12 +17,23 @@ pub(crate) fn to_tosa(port: &Port, tensor: &Tensor) -> Result<Tensor, Error> {
     }
 }
 
-pub(crate) fn from_tosa(tensor: &Tensor, dtype: DType) -> Tensor {
-    match (dtype, tensor.as_slice::<i32>()) {
-        (DType::U8, _) => tensor.reinterpreted(dtype),
-        (DType::I64, Some(narrow)) => {
-            Tensor::from_ints(TensorType::new(dtype, tensor.shape()), narrow.iter().map(|&value| value.into()))
-        }
-        _ => tensor.cast(dtype),
+/// How a TOSA tensor holds a uint8.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// As the same bits, at an input or output.
+    Port,
+    /// As an int8 that is 128 less.
+    Inner,
+}
+
+impl Form {
+    /// A TOSA tensor's elements in a model's type and shape, or the other way round.
+    pub fn convert(self, tensor: &Tensor, ty: &TensorType) -> Tensor {
+        let converted = match (tensor.dtype(), ty.dtype) {
+            (DType::I8, DType::U8) | (DType::U8, DType::I8) if self == Self::Inner => tensor.with_flipped_sign(),
+            (DType::I8, DType::U8) | (DType::U8, DType::I8) => tensor.reinterpreted(ty.dtype),
+            _ => tensor.cast(ty.dtype),
+        };
+        if *converted.shape() == ty.shape { converted } else { converted.reshaped(&ty.shape) }
     }
 }

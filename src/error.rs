@@ -9,6 +9,9 @@ use runtime::{LoadError, RunError};
 pub enum Error {
     #[error("{}: {error}", path.display())]
     InFile { path: PathBuf, error: Box<Error> },
+    /// From one of a check's sets of inputs.
+    #[error("on {input}: {error}")]
+    OnInput { input: String, error: Box<Error> },
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -42,9 +45,9 @@ impl Error {
         Self::InFile { path: path.into(), error: Box::new(error.into()) }
     }
 
-    /// The error itself, without the file that it is about.
+    /// The error itself, without the file or inputs that it is about.
     pub fn cause(&self) -> &Self {
-        if let Self::InFile { error, .. } = self { error.cause() } else { self }
+        if let Self::InFile { error, .. } | Self::OnInput { error, .. } = self { error.cause() } else { self }
     }
 
     /// Whether the graph is valid, but its result on these inputs is not defined.

@@ -17,6 +17,7 @@
 //! # Ok::<(), tosakit::Error>(())
 //! ```
 
+mod batch;
 mod bench;
 mod boundary;
 mod check;
@@ -27,7 +28,7 @@ mod seeded;
 mod support;
 
 pub use bench::{KernelTime, Timing};
-pub use check::{CheckOptions, CheckReport, Difference};
+pub use check::{CheckOptions, CheckReport, Difference, InputSource, LayerReport, Reproduction, Verdict};
 pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.
 pub use layer_graph as layers;

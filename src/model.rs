@@ -103,7 +103,7 @@ impl Model {
     /// Random inputs that depend only on `seed`, and stay within what their consumers allow.
     pub fn seeded_inputs(&self, seed: u64) -> Vec<Tensor> {
         match self {
-            Self::Layers(graph) => seeded::for_layers(graph, seed),
+            Self::Layers(graph) => seeded::LayerInputs::of(graph).draw(seeded::Fill::Random, seed),
             Self::Tosa(graph) => seeded::for_tosa(graph.main(), seed),
         }
     }

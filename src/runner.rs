@@ -1,7 +1,8 @@
 use runtime::{Executable, Isa, Options, Port, RunError, Session, interpreter, native, reference};
 use tensor::{DType, Tensor, TensorRef};
 
-use crate::{Error, Model, boundary};
+use crate::boundary::{self, Form};
+use crate::{Error, Model, batch};
 
 /// How a network is run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,7 +94,18 @@ impl Runner {
             .map(|(input, narrowed)| narrowed.as_ref().map_or(input.signless(), Into::into))
             .collect();
         let outputs = self.session.run_borrowed(if self.engine == Engine::Native { inputs } else { &signless })?;
-        Ok(outputs.iter().zip(&self.outputs).map(|(output, port)| boundary::from_tosa(output, port.ty.dtype)).collect())
+        Ok(outputs.iter().zip(&self.outputs).map(|(output, port)| Form::Port.convert(output, &port.ty)).collect())
+    }
+
+    /// Does `job` for each item on all cores, with forks of this runner. A network with state takes the items as a
+    /// stream instead: in order, on this runner. Fails with the error of the first item that has one.
+    pub fn for_each<T: Sync>(
+        &mut self,
+        items: &[T],
+        job: impl Fn(&mut Self, &T) -> Result<(), Error> + Sync,
+    ) -> Result<(), Error> {
+        let has_state = self.variables().next().is_some();
+        batch::for_each(items.len(), has_state, self, Self::fork, |runner, index| job(runner, &items[index]))
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &Port> {

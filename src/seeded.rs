@@ -1,11 +1,11 @@
-//! Random inputs for `check` and `bench`.
+//! Random and extreme inputs for `check` and `bench`.
 
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use layer_graph::{BinaryOperation, Graph, Layer, LayerKind, Slot, UnaryOperation};
+use layer_graph::{BinaryOperation, Graph, Layer, LayerKind, Slot, TensorInfo, UnaryOperation};
 use tensor::{DType, Tensor, TensorType};
-use tosa_ir::{Binary, Op, Region, Unary};
+use tosa_ir::{Binary, Op, Region, Unary, ValueId};
 
 /// The values that a consumer allows.
 #[derive(Clone, Copy)]
@@ -16,9 +16,51 @@ enum Domain {
     Positive(i64),
     /// From 0 up to, but not including, a limit.
     Below(usize),
+    /// Floats between two ends.
+    Between(f64, f64),
 }
 
-pub(crate) fn for_layers(graph: &Graph, seed: u64) -> Vec<Tensor> {
+/// Which values of its domain a tensor gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fill {
+    Random,
+    Lowest,
+    Highest,
+    /// The one nearest to zero.
+    Zero,
+    /// The lowest or the highest, at random.
+    Ends,
+}
+
+/// What the inputs of a layer graph may hold.
+pub(crate) struct LayerInputs {
+    inputs: Vec<(TensorInfo, Domain)>,
+    computes_floats: bool,
+}
+
+impl LayerInputs {
+    pub fn of(graph: &Graph) -> Self {
+        let domains = domains(graph);
+        let input = |slot| (graph.info(slot).clone(), *domains.get(&slot).unwrap_or(&Domain::Any));
+        let computes_floats = graph.layers().any(|layer| {
+            let is_exact = matches!(layer.kind, LayerKind::Dequantize | LayerKind::Reshape { .. });
+            !is_exact && !layer.inputs.is_empty() && layer.outputs.iter().any(|output| output.dtype.is_float())
+        });
+        Self { inputs: graph.inputs().into_iter().map(input).collect(), computes_floats }
+    }
+
+    /// Where floats are computed, a uniform input can cancel down to a tensor of rounding errors, which shows nothing.
+    pub fn extremes(&self) -> &'static [Fill] {
+        if self.computes_floats { &[Fill::Ends] } else { &[Fill::Ends, Fill::Lowest, Fill::Highest, Fill::Zero] }
+    }
+
+    pub fn draw(&self, fill: Fill, seed: u64) -> Vec<Tensor> {
+        let rng = &mut Rng::with_seed(seed);
+        self.inputs.iter().map(|(info, domain)| draw(rng, info.ty(), info.zero().into(), *domain, fill)).collect()
+    }
+}
+
+fn domains(graph: &Graph) -> HashMap<Slot, Domain> {
     // Walking backwards carries each domain through the layers that only move elements.
     let mut domains: HashMap<Slot, Domain> = HashMap::new();
     for layer in graph.layers().rev() {
@@ -31,12 +73,7 @@ pub(crate) fn for_layers(graph: &Graph, seed: u64) -> Vec<Tensor> {
         };
         domains.extend(own);
     }
-    let rng = &mut Rng::with_seed(seed);
-    graph
-        .inputs()
-        .iter()
-        .map(|slot| random(rng, graph.info(*slot).ty(), *domains.get(slot).unwrap_or(&Domain::Any)))
-        .collect()
+    domains
 }
 
 /// The input that a layer restricts, and how.
@@ -57,6 +94,13 @@ fn layer_domain(layer: &Layer) -> Option<(usize, Domain)> {
         (LayerKind::Activation(layer_graph::Activation::Sqrt), _) => positive(0),
         (LayerKind::ElementwiseUnary(UnaryOperation::Log | UnaryOperation::Sqrt | UnaryOperation::Rsqrt), _) => {
             positive(0)
+        }
+        // Every code, and a little beyond to saturate.
+        (LayerKind::Quantize, _) if layer.input(0).dtype == DType::F32 => {
+            let (affine, codes) = (layer.output().working_affine().ok()?, layer.output().working_dtype());
+            let [least, most] = [codes.lowest() - 4, codes.highest() + 4]
+                .map(|code| affine.dequantize(code).clamp(f32::MIN, f32::MAX).into());
+            (0, Domain::Between(least, most))
         }
         (LayerKind::Gather { axis, .. }, _) => (1, Domain::Below(layer.input(0).shape[*axis])),
         (LayerKind::GatherNd | LayerKind::ScatterNd(_), _) => {
@@ -87,21 +131,41 @@ pub(crate) fn for_tosa(region: &Region, seed: u64) -> Vec<Tensor> {
         }
     }
     let rng = &mut Rng::with_seed(seed);
-    region.inputs.iter().map(|&input| random(rng, region[input].ty.clone(), domains[input.index()])).collect()
+    let input = |&input: &ValueId| draw(rng, region[input].ty.clone(), 0, domains[input.index()], Fill::Random);
+    region.inputs.iter().map(input).collect()
 }
 
-fn random(rng: &mut Rng, ty: TensorType, domain: Domain) -> Tensor {
+/// `zero` is the integer that stands for zero.
+fn draw(rng: &mut Rng, ty: TensorType, zero: i64, domain: Domain, fill: Fill) -> Tensor {
     let count = ty.shape.count();
     if ty.dtype.is_float() {
-        let (least, span) = if matches!(domain, Domain::Any) { (-1.0, 2.0) } else { (0.25, 1.75) };
-        return Tensor::from_floats(ty, (0..count).map(|_| least + span * rng.f64()));
+        let (least, most) = match domain {
+            Domain::Any => (-1.0, 1.0),
+            Domain::Between(least, most) => (least, most),
+            _ => (0.25, 2.0),
+        };
+        let random = |rng: &mut Rng| least + (most - least) * rng.f64();
+        return Tensor::from_floats(ty, (0..count).map(|_| fill.pick(rng, [least, 0.0, most], random)));
     }
     // Wide integers stay small enough that their sums and products fit.
     let all = if ty.dtype.size() <= 2 { ty.dtype } else { DType::I8 };
-    let range = match domain {
-        Domain::Any => all.range(),
-        Domain::Positive(zero) => all.saturate(zero + 1)..=all.highest(),
-        Domain::Below(limit) => 0..=ty.dtype.saturate(limit as i64 - 1),
+    let (least, most) = match domain {
+        Domain::Any | Domain::Between(..) => (all.lowest(), all.highest()),
+        Domain::Positive(zero) => (all.saturate(zero + 1), all.highest()),
+        Domain::Below(limit) => (0, ty.dtype.saturate(limit as i64 - 1)),
     };
-    Tensor::from_ints(ty, (0..count).map(|_| rng.i64(range.clone())))
+    Tensor::from_ints(ty, (0..count).map(|_| fill.pick(rng, [least, zero, most], |rng| rng.i64(least..=most))))
+}
+
+impl Fill {
+    fn pick<T: PartialOrd>(self, rng: &mut Rng, [least, zero, most]: [T; 3], random: impl Fn(&mut Rng) -> T) -> T {
+        match self {
+            Self::Random => random(rng),
+            Self::Ends if rng.bool() => most,
+            Self::Zero if zero > most => most,
+            Self::Zero if zero > least => zero,
+            Self::Highest => most,
+            Self::Ends | Self::Zero | Self::Lowest => least,
+        }
+    }
 }

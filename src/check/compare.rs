@@ -1,59 +1,73 @@
-use std::fmt;
+//! Measures how far a tensor is from a layer's native result.
 
-use serde::Serialize;
+use layer_graph::{Slot, TensorInfo};
 use tensor::Tensor;
 
-/// How a layer's result in TOSA differs from its native one.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Difference {
-    pub layer: String,
-    /// The layer's type.
-    pub kind: String,
-    /// How many of the `elements` differ.
+/// A layer's native result beside another of the same type.
+#[derive(Clone)]
+pub(super) struct Comparison {
+    pub slot: Slot,
+    pub native: Tensor,
+    pub found: Tensor,
+    /// The largest finite difference, whether or not it is allowed.
+    pub error: f64,
+    /// The error as a share of the native result's largest magnitude.
+    pub relative_error: f64,
+    /// How many elements are further apart than allowed, and the first of them.
     pub differing: usize,
-    pub elements: usize,
-    /// The largest absolute difference.
-    pub largest: f64,
-    /// The first element that differs, and its two values.
-    pub index: Vec<usize>,
-    pub native: f64,
-    pub tosa: f64,
+    pub first: Option<usize>,
 }
 
-impl Difference {
+impl Comparison {
     /// Integers must be equal, and floats within `tolerance` times the largest finite magnitude of `native`.
-    pub(super) fn between(layer: &layer_graph::Layer, native: &Tensor, tosa: &Tensor, tolerance: f64) -> Option<Self> {
-        if native == tosa {
-            return None;
+    pub fn new(slot: Slot, info: &TensorInfo, native: Tensor, found: Tensor, tolerance: f64) -> Self {
+        let mut this = Self { slot, native, found, error: 0.0, relative_error: 0.0, differing: 0, first: None };
+        if this.native == this.found {
+            return this;
         }
-        let (expected, found) = (native.floats(), tosa.floats());
-        let magnitude =
-            expected.iter().filter(|value| value.is_finite()).fold(0.0, |largest, value| value.abs().max(largest));
-        let allowed = if native.dtype().is_float() { tolerance * magnitude } else { 0.0 };
-        let agree = |a: f64, b: f64| a == b || (a - b).abs() <= allowed || (a.is_nan() && b.is_nan());
-        let differing: Vec<usize> = (0..expected.len()).filter(|&at| !agree(expected[at], found[at])).collect();
+        let (native, found, zero) = (this.native.floats(), this.found.floats(), f64::from(info.zero()));
+        let magnitude = largest_finite(native.iter().map(|value| (value - zero).abs()));
+        let allowed = if info.dtype.is_float() { tolerance * magnitude } else { 0.0 };
+        for (at, gap) in gaps(&native, &found).enumerate() {
+            if gap > allowed {
+                this.differing += 1;
+                this.first.get_or_insert(at);
+            }
+        }
+        this.error = largest_finite(gaps(&native, &found));
+        let worst = gaps(&native, &found).fold(0.0, f64::max);
+        this.relative_error = if worst == 0.0 { 0.0 } else { (worst / magnitude).min(1.0) };
+        this
+    }
 
-        let (&first, shape) = (differing.first()?, native.shape());
-        Some(Self {
-            layer: layer.name.into(),
-            kind: layer.kind.name().into(),
-            differing: differing.len(),
-            elements: expected.len(),
-            largest: differing.iter().map(|&at| (expected[at] - found[at]).abs()).fold(f64::NAN, f64::max),
-            index: shape.strides().iter().zip(shape.iter()).map(|(stride, extent)| first / stride % extent).collect(),
-            native: expected[first],
-            tosa: found[first],
-        })
+    pub fn agrees(&self) -> bool {
+        self.first.is_none()
     }
 }
 
-impl fmt::Display for Difference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { layer, kind, differing, elements, index, .. } = self;
-        let [largest, native, tosa] = [self.largest, self.native, self.tosa].map(|value| {
-            if value.fract() == 0.0 && value.abs() < 1e15 { value.to_string() } else { format!("{:?}", value as f32) }
-        });
-        write!(f, "layer {layer:?} ({kind}): {differing} of {elements} elements differ, by up to {largest}; ")?;
-        write!(f, "at {index:?} the native run gives {native} and TOSA {tosa}")
-    }
+/// The absolute differences. A NaN equals a NaN, and is infinitely far from any number.
+pub(super) fn gaps<'a>(a: &'a [f64], b: &'a [f64]) -> impl Iterator<Item = f64> + 'a {
+    a.iter().zip(b).map(|(a, b)| match (a - b).abs() {
+        _ if a == b || (a.is_nan() && b.is_nan()) => 0.0,
+        gap if gap.is_nan() => f64::INFINITY,
+        gap => gap,
+    })
 }
+
+fn largest_finite(values: impl Iterator<Item = f64>) -> f64 {
+    values.filter(|value| value.is_finite()).fold(0.0, f64::max)
+}
+
+/// How unlike two tensors are: their mean difference, over the mean deviation of `native` plus `slack`. It is near 0
+/// for a slightly wrong result, and about 1 or more for an unrelated one.
+pub(super) fn distance(native: &Tensor, found: &Tensor, slack: f64) -> f64 {
+    let (native, found) = (native.floats(), found.floats());
+    let (count, finite) = (native.len() as f64, || native.iter().filter(|value| value.is_finite()));
+    let mean = finite().sum::<f64>() / count;
+    let spread = finite().map(|value| (value - mean).abs()).sum::<f64>() / count + slack;
+    let share = |gap: f64| if gap.is_finite() { gap / spread.max(1e-30) } else { 2.0 };
+    gaps(&native, &found).map(share).sum::<f64>() / count
+}
+
+/// The [`distance`] below which two tensors are taken to be results of the same layer.
+pub(super) const NEAR: f64 = 0.5;

@@ -19,7 +19,7 @@ pub struct Check {
     #[command(flatten)]
     inputs: Inputs,
     /// How many sets of random inputs to try when none is given
-    #[arg(long, value_name = "N", default_value = "4")]
+    #[arg(long, value_name = "N", default_value = "60")]
     trials: NonZeroUsize,
     /// The seed of the random inputs
     #[arg(long, value_name = "N", default_value_t = CheckOptions::default().seed)]
@@ -56,6 +56,7 @@ impl Check {
             seed: self.seed,
             tolerance: self.tolerance,
             runtime,
+            ..Default::default()
         };
         let report = model.check(&options).map_err(|error| self.source.blame(error))?;
         let status = if report.difference.is_some() { Status::Wrong } else { Status::Fine };

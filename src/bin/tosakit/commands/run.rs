@@ -3,7 +3,6 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::ProgressBar;
-use rayon::prelude::*;
 use tosakit::{Error, Port, Runner};
 
 use super::json;
@@ -62,12 +61,7 @@ impl Run {
             runner.set_variable(&port.name, files::read_tensor(path, &port.ty)?)?;
         }
         let progress = if sets.len() > 1 { ProgressBar::new(sets.len() as u64) } else { ProgressBar::hidden() };
-        let infer = |runner: &mut Runner, set: &InputSet| self.infer(runner, set).map(|()| progress.inc(1));
-        let outcome = if variables.is_empty() && sets.len() > 1 {
-            sets.par_iter().try_for_each_init(|| runner.fork(), infer)
-        } else {
-            sets.iter().try_for_each(|set| infer(&mut runner, set))
-        };
+        let outcome = runner.for_each(&sets, |runner, set| self.infer(runner, set).map(|()| progress.inc(1)));
         progress.finish_and_clear();
         outcome?;
         for (path, port) in saved.iter().zip(&variables) {
