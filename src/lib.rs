@@ -21,14 +21,17 @@ mod batch;
 mod bench;
 mod boundary;
 mod check;
+mod diff;
 mod error;
 mod model;
 mod runner;
 mod seeded;
+mod snapshot;
 mod support;
 
 pub use bench::{KernelTime, Timing};
 pub use check::{CheckOptions, CheckReport, Difference, InputSource, LayerReport, Reproduction, Verdict};
+pub use diff::{Change, Statement, diff};
 pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.
 pub use layer_graph as layers;
@@ -37,6 +40,7 @@ pub use lowering::Options as LowerOptions;
 pub use model::Model;
 pub use runner::{Engine, Runner};
 pub use runtime::{CustomOperator, Isa, LoadError, Options, Port, RunError};
+pub use snapshot::snapshot_changes;
 pub use support::{KindSupport, LayerSupport};
 pub use tensor::{DType, Element, Number, Shape, Tensor, TensorRef, TensorType, npy};
 /// TOSA graphs: their builder, rules, text and flatbuffer form.

@@ -1,6 +1,7 @@
 //! The `tosakit` command.
 
 mod arguments;
+mod colour;
 mod commands;
 mod files;
 mod inputs;
@@ -27,6 +28,10 @@ enum Command {
     Validate(commands::Validate),
     /// Print a model's layers or a TOSA graph, or write them as JSON or TOSA text
     Show(commands::Show),
+    /// Compare two graphs by structure, whatever their names and order of operators
+    Diff(commands::Diff),
+    /// Compare the lowering of each model in a folder with its stored text
+    Snapshot(commands::Snapshot),
     /// Say which layers are supported: of a model, or in general
     Support(commands::Support),
     /// Stand in for Arm's tosa_reference_model
@@ -64,6 +69,8 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.execute(),
         Command::Validate(command) => command.execute(),
         Command::Show(command) => command.execute(),
+        Command::Diff(command) => command.execute(),
+        Command::Snapshot(command) => command.execute(),
         Command::Support(command) => command.execute(),
         Command::Refmodel(command) => command.execute(),
     };

@@ -1,18 +1,22 @@
 mod bench;
 mod check;
+mod diff;
 mod lower;
 mod refmodel;
 mod run;
 mod show;
+mod snapshot;
 mod support;
 mod validate;
 
 pub use bench::Bench;
 pub use check::Check;
+pub use diff::Diff;
 pub use lower::Lower;
 pub use refmodel::Refmodel;
 pub use run::Run;
 pub use show::Show;
+pub use snapshot::Snapshot;
 pub use support::Support;
 pub use validate::Validate;
 
