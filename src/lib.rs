@@ -24,13 +24,14 @@ mod check;
 mod diff;
 mod error;
 mod model;
+mod observe;
 mod runner;
 mod seeded;
 mod snapshot;
 mod support;
 
 pub use bench::{KernelTime, Timing};
-pub use check::{CheckOptions, CheckReport, Difference, InputSource, LayerReport, Reproduction, Verdict};
+pub use check::{CheckOptions, CheckReport, Difference, InputSource, LayerReport, Reproduction, Verdict, dump_name};
 pub use diff::{Change, Statement, diff};
 pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.

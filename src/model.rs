@@ -95,6 +95,13 @@ impl Model {
         check::check(self, options)
     }
 
+    /// Compares a native run with the named tensors of one inference elsewhere, in the order they were computed. They
+    /// are matched to layers by [name](crate::dump_name), or else by type, size, order and value. The inputs are those of
+    /// `options`, or else the dump's.
+    pub fn check_dump(&self, tensors: &[(String, Tensor)], options: &CheckOptions) -> Result<CheckReport, Error> {
+        check::check_dump(self.layers("check")?, tensors, options)
+    }
+
     /// What each backend says to each layer.
     pub fn support(&self) -> Result<Vec<crate::LayerSupport>, Error> {
         crate::support::of_layers(self.layers("a list of supported layers")?)

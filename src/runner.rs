@@ -24,6 +24,8 @@ pub struct Runner {
     engine: Engine,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
+    /// With the form in which the session gives each.
+    observed: Vec<(Port, Form)>,
 }
 
 /// The plan of an ordinary native run. Refusals name the layers that the user knows.
@@ -39,11 +41,18 @@ impl Runner {
             Engine::Reference => reference::load(model.lower_to_run(options)?, options)?,
             Engine::Native => load_natively(model.layers("a native run")?, options)?,
         };
+        Ok(Self::of(model, engine, executable, Vec::new()))
+    }
+
+    /// `executable` gives the `observed` tensors after the model's outputs.
+    pub(crate) fn of(model: &Model, engine: Engine, executable: Executable, observed: Vec<(Port, Form)>) -> Self {
         let (inputs, outputs) = match model {
             Model::Layers(graph) => (Port::of_layers(graph, &graph.inputs()), Port::of_layers(graph, &graph.outputs())),
-            Model::Tosa(_) => (executable.inputs().to_vec(), executable.outputs().to_vec()),
+            Model::Tosa(graph) => {
+                (executable.inputs().to_vec(), executable.outputs()[..graph.main().outputs.len()].to_vec())
+            }
         };
-        Ok(Self { session: executable.session(), engine, inputs, outputs })
+        Self { session: executable.session(), engine, inputs, outputs, observed }
     }
 
     /// Another runner of the same plan, with its own memory and fresh variables, for another thread.
@@ -53,6 +62,7 @@ impl Runner {
             engine: self.engine,
             inputs: self.inputs.clone(),
             outputs: self.outputs.clone(),
+            observed: self.observed.clone(),
         }
     }
 
@@ -62,6 +72,11 @@ impl Runner {
 
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// What a run gives after the outputs: see [`Model::load_observed`].
+    pub fn observed(&self) -> impl Iterator<Item = &Port> + Clone {
+        self.observed.iter().map(|(port, _)| port)
     }
 
     pub fn isa(&self) -> Isa {
@@ -94,7 +109,9 @@ impl Runner {
             .map(|(input, narrowed)| narrowed.as_ref().map_or(input.signless(), Into::into))
             .collect();
         let outputs = self.session.run_borrowed(if self.engine == Engine::Native { inputs } else { &signless })?;
-        Ok(outputs.iter().zip(&self.outputs).map(|(output, port)| Form::Port.convert(output, &port.ty)).collect())
+        let observed = self.observed.iter().map(|(port, form)| (port, *form));
+        let ports = self.outputs.iter().map(|port| (port, Form::Port)).chain(observed);
+        Ok(outputs.iter().zip(ports).map(|(output, (port, form))| form.convert(output, &port.ty)).collect())
     }
 
     /// Does `job` for each item on all cores, with forks of this runner. A network with state takes the items as a

@@ -9,13 +9,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use layer_graph::{Layer, LayerKind, Slot};
+use layer_graph::{LayerKind, Slot};
 use runtime::native::{self, Probes};
 use runtime::{Executable, RunError, Session, interpreter};
 use tensor::Tensor;
 use tosa_ir::ValueId;
 
-use super::compare::Comparison;
+use super::compare::{Comparison, sensitive_floats};
 use super::findings::{Counterpart, Findings, Trial};
 use super::pairing::Pairing;
 use super::trials::Trials;
@@ -80,9 +80,7 @@ impl<'a> Checker<'a> {
         };
         let cuts: Vec<_> = pairs.iter().copied().filter(is_cut).collect();
 
-        let sensitive = graph.layers().filter(is_discontinuous).flat_map(|layer| layer.inputs);
-        let shared: HashSet<&ValueId> =
-            sensitive.filter(|&slot| graph.info(slot).dtype.is_float()).filter_map(|slot| roots.get(&slot)).collect();
+        let shared: HashSet<&ValueId> = sensitive_floats(graph).iter().filter_map(|slot| roots.get(slot)).collect();
         let state = graph.layers().filter(|layer| matches!(layer.kind, LayerKind::ReadVariable(_)));
         let probes = Probes {
             observed: pairs.iter().map(|pair| pair.0).chain(state.map(|layer| layer.slot(0))).collect(),
@@ -206,23 +204,4 @@ impl Counterpart for Checker<'_> {
     fn excerpt(&self, inputs: &[Slot], output: Slot) -> Option<tosa_ir::Graph> {
         self.pairing.excerpt(inputs, output)
     }
-}
-
-/// Whether the last bit of a float input can change the result by a whole step.
-pub(super) fn is_discontinuous(layer: &Layer) -> bool {
-    use layer_graph::BinaryOperation::{FloorDiv, FloorMod};
-    use layer_graph::UnaryOperation::{Ceil, Round, Sign};
-    matches!(
-        layer.kind,
-        LayerKind::Floor
-            | LayerKind::Quantize
-            | LayerKind::ArgMinMax { .. }
-            | LayerKind::Cast
-            | LayerKind::FakeQuantization { .. }
-            | LayerKind::ConvertFp32ToFp16
-            | LayerKind::DetectionPostProcess(_)
-            | LayerKind::ElementwiseBinary(FloorDiv | FloorMod)
-            | LayerKind::Comparison(_)
-            | LayerKind::ElementwiseUnary(Ceil | Round | Sign)
-    )
 }

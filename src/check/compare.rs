@@ -1,6 +1,8 @@
 //! Measures how far a tensor is from a layer's native result.
 
-use layer_graph::{Slot, TensorInfo};
+use std::collections::HashSet;
+
+use layer_graph::{Graph, Layer, LayerKind, Slot, TensorInfo};
 use tensor::Tensor;
 
 /// A layer's native result beside another of the same type.
@@ -71,3 +73,28 @@ pub(super) fn distance(native: &Tensor, found: &Tensor, slack: f64) -> f64 {
 
 /// The [`distance`] below which two tensors are taken to be results of the same layer.
 pub(super) const NEAR: f64 = 0.5;
+
+/// The float inputs of discontinuous layers. Both sides must give such a layer the very same ones.
+pub(super) fn sensitive_floats(graph: &Graph) -> HashSet<Slot> {
+    let inputs = graph.layers().filter(is_discontinuous).flat_map(|layer| layer.inputs);
+    inputs.filter(|&slot| graph.info(slot).dtype.is_float()).collect()
+}
+
+/// Whether the last bit of a float input can change the result by a whole step.
+fn is_discontinuous(layer: &Layer) -> bool {
+    use layer_graph::BinaryOperation::{FloorDiv, FloorMod};
+    use layer_graph::UnaryOperation::{Ceil, Round, Sign};
+    matches!(
+        layer.kind,
+        LayerKind::Floor
+            | LayerKind::Quantize
+            | LayerKind::ArgMinMax { .. }
+            | LayerKind::Cast
+            | LayerKind::FakeQuantization { .. }
+            | LayerKind::ConvertFp32ToFp16
+            | LayerKind::DetectionPostProcess(_)
+            | LayerKind::ElementwiseBinary(FloorDiv | FloorMod)
+            | LayerKind::Comparison(_)
+            | LayerKind::ElementwiseUnary(Ceil | Round | Sign)
+    )
+}

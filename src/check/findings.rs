@@ -105,6 +105,7 @@ impl Findings {
             first_difference: difference.as_ref().map(|difference| difference.layer.clone()),
             difference,
             by_layer,
+            unused: Vec::new(),
             reproduction: reproduction.flatten(),
         }
     }

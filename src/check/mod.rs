@@ -5,6 +5,7 @@
 
 mod checker;
 mod compare;
+mod dump;
 mod findings;
 mod pairing;
 mod report;
@@ -19,6 +20,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use checker::{Checker, Ordinary};
+pub(crate) use dump::check as check_dump;
+pub use dump::dump_name;
 use layer_graph::{Graph, Layer, LayerKind, Slot};
 pub(crate) use pairing::Pairing;
 pub use report::{CheckReport, Difference, LayerReport, Verdict};

@@ -31,7 +31,7 @@ impl<'a> Pairing<'a> {
             ports.iter().filter(|(slot, _)| graph.info(*slot).dtype == DType::U8).map(|port| port.1).collect();
 
         let locations: HashSet<&str> = main.operators.iter().filter_map(|own| own.location.as_deref()).collect();
-        let results = main.value_ids().filter(|&value| wiring.producer(value).is_some() && !wiring.is_constant(value));
+        let results = main.value_ids().filter(|&value| wiring.producer(value).is_some());
         let by_name: HashMap<&str, ValueId> = results.map(|value| (main[value].name.as_str(), value)).collect();
         let named = |slot: Slot| {
             let value = *by_name.get(graph.name(slot).as_str())?;

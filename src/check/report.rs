@@ -20,6 +20,9 @@ pub struct CheckReport {
     pub difference: Option<Difference>,
     /// One for each of the `layers`, in the network's order.
     pub by_layer: Vec<LayerReport>,
+    /// The tensors of a dump that fit no layer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unused: Vec<String>,
     /// The layer of `difference` on its own.
     #[serde(skip)]
     pub reproduction: Option<Reproduction>,

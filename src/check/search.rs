@@ -24,6 +24,8 @@ use super::{CheckOptions, computes};
 const MAX_UNMATCHED: usize = 256;
 /// The most of them after which a candidate with other values is still considered.
 const MAX_UNMATCHED_TO_GUESS: usize = 8;
+/// The most operators that may lead to a candidate from other results than those that its layer reads.
+const ASIDE: usize = 8;
 /// How many candidates with other values are tried, and on how many of the next layers.
 const GUESSES: usize = 6;
 const WITNESSES: usize = 4;
@@ -48,6 +50,7 @@ pub(super) fn complete<'a>(
         first_readers: graph.layers().rev().filter(computes).flat_map(inputs_of).collect(),
         shapes: wiring.main.value_ids().map(|value| (wiring.root(value), &wiring.main[value].ty.shape)).collect(),
         found: BTreeMap::new(),
+        spent: HashSet::new(),
         stepper: Stepper::new(wiring, samples.len(), &options.runtime),
     };
     for value in wiring.main.value_ids() {
@@ -83,6 +86,8 @@ struct Search<'a> {
     shapes: HashSet<(ValueId, &'a Shape)>,
     /// The pairs so far, all of them pinned.
     found: BTreeMap<Slot, ValueId>,
+    /// Their roots, and the values that lead to those.
+    spent: HashSet<ValueId>,
     stepper: Stepper<'a>,
 }
 
@@ -103,6 +108,12 @@ impl Search<'_> {
             self.pin(slot, root);
             self.stepper.forget_before(root);
         }
+        let wiring = self.known.wiring;
+        let leading = wiring.leading_to(&[root], |value| self.spent.contains(&value));
+        let results = leading.into_iter().flat_map(|position| &wiring.operators[position].outputs);
+        // An operator's other results may be other layers'.
+        let siblings = wiring.producer(root).map_or(&[][..], |producer| &producer.outputs);
+        self.spent.extend(results.filter(|result| !siblings.contains(result)).chain([&root]));
         self.found.insert(slot, root);
     }
 
@@ -130,7 +141,7 @@ impl Search<'_> {
     }
 
     fn is_free(&self, root: ValueId) -> bool {
-        !self.stepper.is_pinned(root) && !self.reserved.contains(&root)
+        !self.spent.contains(&root) && !self.reserved.contains(&root)
     }
 
     fn neighbourhood(&self, layer: LayerId) -> Option<Neighbourhood> {
@@ -149,7 +160,7 @@ impl Search<'_> {
         Some(around)
     }
 
-    /// The nearest first. Pinned ones come last: they fit a layer that became no operator, or that repeats another.
+    /// The nearest first. Spent ones come last: they fit a layer that became no operator, or that repeats another.
     fn candidates(&self, slot: Slot, around: &Neighbourhood) -> Vec<ValueId> {
         let (wiring, mut reached) = (self.known.wiring, around.anchors.clone());
         let (mut seen, mut start): (HashSet<ValueId>, _) = (reached.iter().copied().collect(), 0);
@@ -157,12 +168,7 @@ impl Search<'_> {
             let readers: Vec<_> = reached[start..].iter().flat_map(|&value| wiring.readers(value)).collect();
             start = reached.len();
             for reader in readers {
-                let is_ready = |&operand: &ValueId| {
-                    seen.contains(&operand)
-                        || self.stepper.is_pinned(operand)
-                        || wiring.dependence(operand) != Dependence::Inputs
-                };
-                if reader.inputs.iter().all(is_ready) {
+                if reader.inputs.iter().all(|&operand| seen.contains(&operand) || self.is_at_hand(operand, &seen)) {
                     reached.extend(
                         reader.outputs.iter().filter(|&&own| wiring.producer(own).is_some() && seen.insert(own)),
                     );
@@ -176,8 +182,22 @@ impl Search<'_> {
             (wiring.root(value), own.dtype, own.bytes()) == (value, ty.dtype, ty.bytes())
                 && self.known.roots.get(&slot).map_or_else(is_open, |&root| root == value)
         });
-        reached.sort_by_key(|&value| self.stepper.is_pinned(value));
+        reached.sort_by_key(|value| self.spent.contains(value));
         reached
+    }
+
+    /// Whether a few operators make the value from pinned ones, other than those `seen`.
+    fn is_at_hand(&self, value: ValueId, seen: &HashSet<ValueId>) -> bool {
+        let (wiring, mut open) = (self.known.wiring, vec![value]);
+        for _ in 0..ASIDE {
+            open.retain(|&own| {
+                seen.contains(&own) || !self.stepper.is_pinned(own) && wiring.dependence(own) == Dependence::Inputs
+            });
+            let Some(value) = open.pop() else { return true };
+            let Some(producer) = wiring.producer(value).filter(|_| !seen.contains(&value)) else { return false };
+            open.extend(&producer.inputs);
+        }
+        false
     }
 
     /// The native and the candidate's tensor for each sample.

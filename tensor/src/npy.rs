@@ -12,6 +12,8 @@ pub enum Error {
     Header(#[source] io::Error),
     #[error("expected {expected}, found {found}")]
     Type { expected: TensorType, found: String },
+    #[error("no tensor has elements of type {0}")]
+    Element(String),
     #[error("damaged .npy file: {0}")]
     Data(#[from] DataError),
 }
@@ -60,6 +62,20 @@ pub fn read(mut file: &[u8], expected: &TensorType) -> Result<Tensor, Error> {
             tensor.reshaped(shape.permuted(&reversed)).transposed(&reversed)
         }
     })
+}
+
+/// Like [`read`], for a tensor of whatever type the file states.
+pub fn read_any(file: &[u8]) -> Result<Tensor, Error> {
+    let header = NpyHeader::from_reader(file).map_err(Error::Header)?;
+    let npyz::DType::Plain(stored) = header.dtype() else { return Err(Error::Element("records".into())) };
+    let fits = |dtype: &DType| {
+        let fills_its_bytes = dtype.bits() as usize == 8 * dtype.size() || *dtype == DType::Bool;
+        fills_its_bytes
+            && stored.type_char().to_str().starts_with(kind(*dtype))
+            && stored.num_bytes() == Some(dtype.size())
+    };
+    let dtype = DType::ALL.into_iter().find(fits).ok_or_else(|| Error::Element(format!("'{stored}'")))?;
+    read(file, &TensorType::new(dtype, header.shape().iter().map(|&extent| extent as usize).collect::<Shape>()))
 }
 
 /// The header is spelled exactly as NumPy spells it, since Arm's tools parse no other spelling.

@@ -12,6 +12,16 @@ pub fn read_tensor(path: &Path, ty: &TensorType) -> Result<Tensor, Error> {
     read().map_err(|error| Error::in_file(path, error))
 }
 
+/// A tensor of whatever type the file states.
+pub fn read_any_tensor(path: &Path) -> Result<Tensor, Error> {
+    let read = || Ok::<_, Error>(npy::read_any(&fs::read(path)?)?);
+    read().map_err(|error| Error::in_file(path, error))
+}
+
+pub fn make_folder(path: &Path) -> Result<(), Error> {
+    fs::create_dir_all(path).map_err(|error| Error::in_file(path, error))
+}
+
 pub fn write_tensor(path: &Path, tensor: &Tensor) -> Result<(), Error> {
     write(path, |file| npy::write(tensor, file))
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tosakit::{Error, Port, Tensor};
+use tosakit::{Error, InputSource, Port, Tensor};
 
 use crate::files;
 
@@ -82,6 +82,33 @@ impl InputSet {
     pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
         self.files.iter().zip(ports).map(|(path, port)| files::read_tensor(path, &port.ty)).collect()
     }
+}
+
+/// Sets that a check reads one at a time.
+pub struct InputFiles {
+    pub sets: Vec<InputSet>,
+    pub ports: Vec<Port>,
+}
+
+impl InputSource for InputFiles {
+    fn count(&self) -> usize {
+        self.sets.len()
+    }
+
+    fn name(&self, index: usize) -> String {
+        self.sets[index].name.as_ref().map_or("the given inputs".into(), |name| name.to_string_lossy().into())
+    }
+
+    fn read(&self, index: usize) -> Result<Vec<Tensor>, Error> {
+        self.sets[index].read(&self.ports)
+    }
+}
+
+/// A folder's tensors in the order that they were dumped in, which has `9` before `10`.
+pub fn dump_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files: Vec<PathBuf> = tensor_files(folder)?.iter().map(|name| folder.join(name)).collect();
+    alphanumeric_sort::sort_path_slice(&mut files);
+    Ok(files)
 }
 
 /// The names of a folder's `.npy` files, other than hidden ones.

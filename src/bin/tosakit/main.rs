@@ -1,46 +1,77 @@
 //! The `tosakit` command.
 
+mod advice;
 mod arguments;
-mod colour;
 mod commands;
 mod files;
 mod inputs;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use console::style;
 use tosakit::Error;
 
 /// Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
 #[derive(Parser)]
-#[command(version, after_help = AFTER_HELP)]
+#[command(name = "tosakit", version, after_help = AFTER_HELP)]
 enum Command {
     /// Write a model as a TOSA flatbuffer
+    #[command(after_help = examples(&[
+        "lower model.tflite -o model.tosa",
+        "lower model.tflite -o model.tosa --shape image=1x224x224x3",
+    ]))]
     Lower(commands::Lower),
     /// Run a model or a TOSA graph on .npy inputs
+    #[command(after_help = examples(&[
+        "run model.tosa --input image.npy --output-dir out",
+        "run model.tflite --input images/ --output-dir out",
+        "run model.tflite --input image.npy --dump layers",
+    ]))]
     Run(commands::Run),
     /// Compare every layer of the lowered model with a native run
+    #[command(after_help = examples(&[
+        "check model.tflite",
+        "check model.tflite --tosa other.tosa --reproduce case",
+        "check model.tflite --input image.npy --against npu_dump",
+    ]))]
     Check(commands::Check),
     /// Time whole inferences
+    #[command(after_help = examples(&["bench model.tflite --threads 2 --profile"]))]
     Bench(commands::Bench),
     /// List what is wrong with a TOSA graph, or what it needs of an implementation
+    #[command(after_help = examples(&["validate model.tosa"]))]
     Validate(commands::Validate),
     /// Print a model's layers or a TOSA graph, or write them as JSON or TOSA text
+    #[command(after_help = examples(&["show model.tflite", "show model.tflite -o model.json"]))]
     Show(commands::Show),
     /// Compare two graphs by structure, whatever their names and order of operators
+    #[command(after_help = examples(&["diff old.tosa new.tosa"]))]
     Diff(commands::Diff),
     /// Compare the lowering of each model in a folder with its stored text
+    #[command(after_help = examples(&["snapshot models --update", "snapshot models"]))]
     Snapshot(commands::Snapshot),
     /// Say which layers are supported: of a model, or in general
+    #[command(after_help = examples(&["support model.tflite"]))]
     Support(commands::Support),
     /// Stand in for Arm's tosa_reference_model
+    #[command(after_help = examples(&["refmodel --test_desc desc.json"]))]
     Refmodel(Box<commands::Refmodel>),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = examples(&["completions bash > ~/.local/share/bash-completion/completions/tosakit"]))]
+    Completions(commands::Completions),
 }
 
 const AFTER_HELP: &str = "\
 Exit status: 0 fine; 1 a difference or an unpredictable result; 2 bad input or usage.
 TOSAKIT_ISA forces an instruction set: scalar, avx2, avx512, neon, dotprod or i8mm.";
+
+fn examples(lines: &[&str]) -> String {
+    let heading = *clap::builder::Styles::default().get_header();
+    lines.iter().fold(format!("{heading}Examples:{heading:#}"), |text, line| format!("{text}\n  tosakit {line}"))
+}
 
 /// What a command that ran to its end has to say.
 struct Outcome {
@@ -73,10 +104,14 @@ fn main() -> ExitCode {
         Command::Snapshot(command) => command.execute(),
         Command::Support(command) => command.execute(),
         Command::Refmodel(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
     };
     let status = outcome.and_then(print).unwrap_or_else(|error| {
         // If standard error is closed too, the status still tells.
-        _ = writeln!(io::stderr(), "error: {error}");
+        _ = writeln!(io::stderr(), "{} {error}", style("error:").for_stderr().red().bold());
+        if let Some(advice) = advice::advice(&error) {
+            _ = writeln!(io::stderr(), "{} {advice}", style("help:").for_stderr().cyan().bold());
+        }
         if error.is_unpredictable() { Status::Wrong } else { Status::BadInput }
     });
     ExitCode::from(status as u8)

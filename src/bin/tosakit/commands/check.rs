@@ -1,32 +1,42 @@
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
-use tosakit::{CheckOptions, CheckReport, Error, Model, Port};
+use serde::Serialize;
+use tosakit::layers::json as layer_json;
+use tosakit::tosa::flatbuffer;
+use tosakit::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tensor};
 
-use super::{count, json};
+use super::{findings, json};
 use crate::arguments::{Machine, Source};
-use crate::inputs::Inputs;
-use crate::{Outcome, Status};
+use crate::inputs::{self, InputFiles, Inputs};
+use crate::{Outcome, Status, files, terminal};
 
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
     source: Source,
-    /// Check this file instead of a fresh lowering
+    /// Check this file instead of a fresh lowering; it need not have the layers' names
     #[arg(long, value_name = "FILE")]
     tosa: Option<PathBuf>,
+    /// Check the .npy files in this folder instead: the layers' results from an NPU or a simulator
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["tosa", "trials", "seed"])]
+    against: Option<PathBuf>,
     #[command(flatten)]
     inputs: Inputs,
-    /// How many sets of random inputs to try when none is given
-    #[arg(long, value_name = "N", default_value = "60")]
+    /// How many sets of random inputs to try when none is given; a few extreme ones follow
+    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::new(CheckOptions::default().trials).expect("not 0"))]
     trials: NonZeroUsize,
-    /// The seed of the random inputs
+    /// The seed of the first random inputs
     #[arg(long, value_name = "N", default_value_t = CheckOptions::default().seed)]
     seed: u64,
     /// How far floats may differ, as a share of their tensor's largest magnitude
     #[arg(long, value_name = "SHARE", default_value_t = CheckOptions::default().tolerance, value_parser = share)]
     tolerance: f64,
+    /// Write the first wrong layer to this folder as a model of its own, with its inputs and both outputs
+    #[arg(long, value_name = "DIR")]
+    reproduce: Option<PathBuf>,
     #[command(flatten)]
     machine: Machine,
     /// Report as JSON
@@ -38,42 +48,93 @@ fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    check: CheckReport,
+    /// The files of `--reproduce`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reproduction: Vec<String>,
+}
+
 impl Check {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (runtime, model) = (self.machine.options()?, self.source.open()?);
         let tosa = self.tosa.as_ref().map(|path| Model::open(path, &Default::default())?.lower()).transpose()?;
-        let inputs = match &model {
+        let given = match &model {
             Model::Layers(graph) if !self.inputs.is_empty() => {
                 let ports = Port::of_layers(graph, &graph.inputs());
-                self.inputs.sets(&ports)?.iter().map(|set| set.read(&ports)).collect::<Result<_, _>>()?
+                Some(Arc::new(InputFiles { sets: self.inputs.sets(&ports)?, ports }))
             }
-            _ => Vec::new(),
+            _ => None,
         };
+        let dumped = self.against.as_deref().map(inputs::dump_files).transpose()?;
+        let bar = terminal::progress(given.as_ref().map_or(usize::MAX, |given| given.sets.len()));
         let options = CheckOptions {
             tosa,
-            inputs,
+            inputs: Vec::new(),
+            source: given.clone().map(|given| given as _),
             trials: self.trials.get(),
             seed: self.seed,
             tolerance: self.tolerance,
+            progress: Some(Arc::new(move |done, total| {
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+            })),
             runtime,
-            ..Default::default()
         };
-        let report = model.check(&options).map_err(|error| self.source.blame(error))?;
-        let status = if report.difference.is_some() { Status::Wrong } else { Status::Fine };
-        Ok(Outcome { report: if self.json { json(&report) } else { text(&report) }, status })
+        let check = match &dumped {
+            Some(files) => {
+                model.check_dump(&files.iter().map(|path| named(path)).collect::<Result<Vec<_>, _>>()?, &options)
+            }
+            None => model.check(&options),
+        };
+        drop(options);
+        let mut report = Report { check: check.map_err(|error| self.source.blame(error))?, reproduction: Vec::new() };
+
+        if let (Some(folder), Some(reproduction)) = (&self.reproduce, &report.check.reproduction) {
+            let sets = given.iter().flat_map(|given| &given.sets).flat_map(|set| &set.files);
+            let read = sets.chain(dumped.iter().flatten()).chain(&self.tosa).chain([&self.source.file]);
+            let written = self.write(reproduction, folder, &read.map(PathBuf::as_path).collect::<Vec<_>>())?;
+            report.reproduction = written.iter().map(|path| path.to_string_lossy().into()).collect();
+        }
+        let status = if report.check.difference.is_some() { Status::Wrong } else { Status::Fine };
+        Ok(Outcome { report: if self.json { json(&report) } else { self.text(&report) }, status })
+    }
+
+    fn text(&self, Report { check, reproduction }: &Report) -> String {
+        let next: String = match (&self.reproduce, &check.reproduction) {
+            (None, Some(_)) => "--reproduce DIR writes this layer as a model of its own\n".into(),
+            (Some(_), None) => "no layer is wrong on its own, so there is none to reproduce\n".into(),
+            _ => reproduction.iter().map(|file| format!("wrote {file}\n")).collect(),
+        };
+        findings::text(check, if self.against.is_some() { "the dump" } else { "TOSA" }) + &next
+    }
+
+    fn write(&self, reproduction: &Reproduction, folder: &Path, read: &[&Path]) -> Result<Vec<PathBuf>, Error> {
+        let Reproduction { layers, tosa, inputs, native, found } = reproduction;
+        let other = if self.against.is_some() { "dump" } else { "tosa" };
+        let inputs = inputs.iter().enumerate().map(|(index, input)| (format!("input_{index}.npy"), input));
+        let tensors = inputs.chain([("native_output.npy".into(), native), (format!("{other}_output.npy"), found)]);
+        let mut contents = vec![("layer.json".to_owned(), layer_json::write(layers).into_bytes())];
+        contents.extend(tosa.as_ref().map(|tosa| ("layer.tosa".into(), flatbuffer::write(tosa))));
+        for (name, tensor) in tensors {
+            let mut file = Vec::new();
+            tosakit::npy::write(tensor, &mut file)?;
+            contents.push((name, file));
+        }
+        let paths: Vec<PathBuf> = contents.iter().map(|(name, _)| folder.join(name)).collect();
+        files::protect(read, &paths)?;
+        files::make_folder(folder)?;
+        paths
+            .iter()
+            .zip(&contents)
+            .try_for_each(|(path, (_, bytes))| files::write(path, |file| file.write_all(bytes)))?;
+        Ok(paths)
     }
 }
 
-fn text(report: &CheckReport) -> String {
-    let CheckReport { isa, layers, layers_compared, trials, .. } = *report;
-    let Some(difference) = &report.difference else {
-        let compared =
-            if layers_compared == layers { format!("all {layers}") } else { format!("{layers_compared} of {layers}") };
-        let unmatched = if layers_compared == layers { "" } else { "; the others have no TOSA tensor of their own" };
-        return format!(
-            "ok: TOSA equals the native run in {compared} layers, on {} ({isa}){unmatched}\n",
-            count(trials, "input")
-        );
-    };
-    format!("first difference in {difference}\n")
+/// A dumped tensor, with its file's name.
+fn named(path: &Path) -> Result<(String, Tensor), Error> {
+    Ok((path.file_stem().unwrap_or_default().to_string_lossy().into(), files::read_any_tensor(path)?))
 }

@@ -5,10 +5,9 @@ use serde::Serialize;
 use tosakit::{Change, Error, Model};
 
 use super::{count, json};
-use crate::{Outcome, Status, colour};
+use crate::{Outcome, Status, terminal};
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  tosakit diff old.tosa new.tosa")]
 pub struct Diff {
     /// A TOSA graph as .tosa or text, or a model, which is lowered
     before: PathBuf,
@@ -31,7 +30,7 @@ impl Diff {
         let changes = tosakit::diff(&*open(&self.before)?, &*open(&self.after)?);
         let report = Report { same: changes.is_empty(), changes };
         let status = if report.same { Status::Fine } else { Status::Wrong };
-        Ok(Outcome { report: if self.json { json(&report) } else { colour::changes(text(&report)) }, status })
+        Ok(Outcome { report: if self.json { json(&report) } else { terminal::changes(text(&report)) }, status })
     }
 }
 

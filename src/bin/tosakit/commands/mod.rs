@@ -1,6 +1,8 @@
 mod bench;
 mod check;
+mod completions;
 mod diff;
+mod findings;
 mod lower;
 mod refmodel;
 mod run;
@@ -11,6 +13,7 @@ mod validate;
 
 pub use bench::Bench;
 pub use check::Check;
+pub use completions::Completions;
 pub use diff::Diff;
 pub use lower::Lower;
 pub use refmodel::Refmodel;

@@ -2,13 +2,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use indicatif::ProgressBar;
-use tosakit::{Error, Port, Runner};
+use serde_json::json;
+use tosakit::{Error, Model, Port, Runner, Tensor, dump_name};
 
-use super::json;
+use super::{count, json};
 use crate::arguments::{EngineChoice, Machine, Source};
 use crate::inputs::{InputSet, Inputs};
-use crate::{Outcome, files};
+use crate::{Outcome, files, terminal};
 
 #[derive(Args)]
 pub struct Run {
@@ -19,6 +19,9 @@ pub struct Run {
     /// Where to write output_0.npy, output_1.npy, ...
     #[arg(long, short, value_name = "DIR", default_value = ".")]
     output_dir: PathBuf,
+    /// Also write the inputs and every layer's result to this folder
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
     /// Run this many times, keeping state, and write the last outputs
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroUsize,
@@ -40,7 +43,8 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
-        let mut runner = model.load(self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
+        let load = if self.dump.is_some() { Model::load_observed } else { Model::load };
+        let mut runner = load(&model, self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
         drop(model);
         let (sets, outputs) = (self.inputs.sets(runner.inputs())?, runner.outputs().to_vec());
         let variables: Vec<Port> = runner.variables().cloned().collect();
@@ -51,19 +55,17 @@ impl Run {
             folder.iter().flat_map(|folder| numbered(folder, "state", variables.len())).collect()
         };
         let [loaded, saved]: [Vec<PathBuf>; 2] = [&self.load_state, &self.save_state].map(state_files);
-        let written: Vec<PathBuf> =
-            sets.iter().flat_map(|set| numbered(&self.folder_for(set), "output", outputs.len())).collect();
+        let written: Vec<PathBuf> = sets.iter().flat_map(|set| self.output_files(&runner, set)).collect();
+        let dumped: Vec<PathBuf> = sets.iter().flat_map(|set| self.dump_files(&runner, set)).collect();
         let read: Vec<_> =
             sets.iter().flat_map(|set| &set.files).chain([&self.source.file]).map(PathBuf::as_path).collect();
-        files::protect(&read, &[&written[..], &saved].concat())?;
+        files::protect(&read, &[&written[..], &dumped, &saved].concat())?;
 
         for (path, port) in loaded.iter().zip(&variables) {
             runner.set_variable(&port.name, files::read_tensor(path, &port.ty)?)?;
         }
-        let progress = if sets.len() > 1 { ProgressBar::new(sets.len() as u64) } else { ProgressBar::hidden() };
-        let outcome = runner.for_each(&sets, |runner, set| self.infer(runner, set).map(|()| progress.inc(1)));
-        progress.finish_and_clear();
-        outcome?;
+        let progress = terminal::progress(sets.len());
+        runner.for_each(&sets, |runner, set| self.infer(runner, set).map(|()| progress.inc(1)))?;
         for (path, port) in saved.iter().zip(&variables) {
             let value = runner
                 .variable(&port.name)?
@@ -73,17 +75,28 @@ impl Run {
 
         let written = written.iter().map(|path| path.to_string_lossy()).zip(outputs.iter().cycle());
         Ok(Outcome::fine(if self.json {
-            let entry = |(file, port): (_, &Port)| serde_json::json!({ "file": file, "name": port.name, "dtype": port.ty.dtype, "shape": port.ty.shape });
-            json(&serde_json::json!({ "outputs": written.map(entry).collect::<Vec<_>>() }))
+            let entry = |(file, port): (_, &Port)| json!({ "file": file, "name": port.name, "dtype": port.ty.dtype, "shape": port.ty.shape });
+            let mut report = json!({ "outputs": written.map(entry).collect::<Vec<_>>() });
+            if self.dump.is_some() {
+                let files = dumped.iter().map(|path| path.to_string_lossy());
+                report["dump"] = files.zip(dumped_ports(&runner).cycle()).map(entry).collect();
+            }
+            json(&report)
         } else {
-            written.map(|(file, port)| format!("{file}: {:?} {}\n", port.name, port.ty)).collect()
+            let dump =
+                self.dump.iter().map(|folder| format!("{}: {}\n", folder.display(), count(dumped.len(), "tensor")));
+            written.map(|(file, port)| format!("{file}: {:?} {}\n", port.name, port.ty)).chain(dump).collect()
         }))
     }
 
-    fn folder_for(&self, set: &InputSet) -> PathBuf {
-        set.name
-            .as_ref()
-            .map_or(self.output_dir.clone(), |name| self.output_dir.join(Path::new(name).with_extension("")))
+    fn output_files(&self, runner: &Runner, set: &InputSet) -> Vec<PathBuf> {
+        numbered(&folder_for(set, &self.output_dir), "output", runner.outputs().len())
+    }
+
+    fn dump_files(&self, runner: &Runner, set: &InputSet) -> Vec<PathBuf> {
+        let Some(folder) = self.dump.as_ref().map(|dump| folder_for(set, dump)) else { return Vec::new() };
+        let file = |(position, port): (usize, &Port)| folder.join(dump_name(position, &port.name) + ".npy");
+        dumped_ports(runner).enumerate().map(file).collect()
     }
 
     fn infer(&self, runner: &mut Runner, set: &InputSet) -> Result<(), Error> {
@@ -94,19 +107,29 @@ impl Run {
                 None => error,
             })?;
         }
-        numbered(&self.folder_for(set), "output", outputs.len())
-            .iter()
-            .zip(&outputs)
-            .try_for_each(|(path, output)| write(path, output))
+        let (outputs, observed) = outputs.split_at(runner.outputs().len());
+        let dumped = self.dump_files(runner, set).into_iter().zip(inputs.iter().chain(observed));
+        self.output_files(runner, set)
+            .into_iter()
+            .zip(outputs)
+            .chain(dumped)
+            .try_for_each(|(path, own)| write(&path, own))
     }
+}
+
+fn dumped_ports(runner: &Runner) -> impl Iterator<Item = &Port> + Clone {
+    runner.inputs().iter().chain(runner.observed())
+}
+
+fn folder_for(set: &InputSet, parent: &Path) -> PathBuf {
+    set.name.as_ref().map_or(parent.into(), |name| parent.join(Path::new(name).with_extension("")))
 }
 
 fn numbered(folder: &Path, stem: &str, count: usize) -> Vec<PathBuf> {
     (0..count).map(|index| folder.join(format!("{stem}_{index}.npy"))).collect()
 }
 
-fn write(path: &Path, tensor: &tosakit::Tensor) -> Result<(), Error> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder).map_err(|error| Error::in_file(folder, error))?;
+fn write(path: &Path, tensor: &Tensor) -> Result<(), Error> {
+    files::make_folder(path.parent().unwrap_or(path))?;
     files::write_tensor(path, tensor)
 }

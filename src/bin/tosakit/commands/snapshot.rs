@@ -10,15 +10,12 @@ use tosakit::tosa::text;
 use tosakit::{Error, Model, snapshot_changes};
 
 use super::{count, json};
-use crate::{Outcome, Status, colour, files};
+use crate::{Outcome, Status, files, terminal};
 
 /// Added to a model's file name.
 const ENDING: &str = "snapshot";
 
 #[derive(Args)]
-#[command(
-    after_help = "Example:\n  tosakit snapshot models --update   # store\n  tosakit snapshot models            # compare"
-)]
 pub struct Snapshot {
     /// Folders of models. The snapshot of a.tflite is a.tflite.snapshot, beside it
     #[arg(required = true, value_name = "DIR")]
@@ -71,7 +68,7 @@ impl Snapshot {
             _ if report.number(&[State::Failed]) == 0 => Status::Wrong,
             _ => Status::BadInput,
         };
-        Ok(Outcome { report: if self.json { json(&report) } else { colour::changes(report.text()) }, status })
+        Ok(Outcome { report: if self.json { json(&report) } else { terminal::changes(report.text()) }, status })
     }
 
     fn compare(&self, model: &Path) -> Result<(State, String), Error> {

@@ -6,6 +6,7 @@ use tosakit::tosa::{Fault, Faults, flatbuffer};
 
 use super::{count, json};
 use crate::arguments::Source;
+use crate::terminal::{bad, good};
 use crate::{Outcome, Status};
 
 #[derive(Args)]
@@ -73,10 +74,10 @@ impl Validate {
 fn text(report: &Report) -> String {
     let Some(Requirements { profiles, extensions, level }) = &report.requirements else {
         let faults: String = report.faults.iter().map(|fault| format!("  {fault}\n")).collect();
-        return format!("invalid: {}\n{faults}", count(report.faults.len(), "fault"));
+        return format!("{} {}\n{faults}", bad("invalid:"), count(report.faults.len(), "fault"));
     };
     let list = |names: Vec<String>, empty: &str| if names.is_empty() { empty.into() } else { names.join(", ") };
     let profiles = list(profiles.iter().map(ToString::to_string).collect(), "either");
     let extensions = list(extensions.iter().map(ToString::to_string).collect(), "none");
-    format!("valid TOSA 1.0\nprofiles: {profiles}\nextensions: {extensions}\nlevel: {level}\n")
+    format!("{} TOSA 1.0\nprofiles: {profiles}\nextensions: {extensions}\nlevel: {level}\n", good("valid"))
 }
