@@ -30,6 +30,9 @@ pub enum Error {
     Npy(#[from] tensor::npy::Error),
     #[error(transparent)]
     Unsupported(#[from] layer_graph::Refusals),
+    /// A graph that is in TOSA already, and so cannot be lowered in another way.
+    #[error("the graph does not fit {target}:\n{faults}")]
+    BeyondTarget { target: crate::Target, faults: tosa_ir::Faults },
     #[error(transparent)]
     Load(#[from] LoadError),
     #[error(transparent)]

@@ -46,3 +46,4 @@ pub use support::{KindSupport, LayerSupport};
 pub use tensor::{DType, Element, Number, Shape, Tensor, TensorRef, TensorType, npy};
 /// TOSA graphs: their builder, rules, text and flatbuffer form.
 pub use tosa_ir as tosa;
+pub use tosa_ir::verify::Target;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use layer_graph::{LayerKind, armnn, json, tflite};
 use runtime::{Options, native};
 use tensor::Tensor;
+use tosa_ir::verify::Target;
 use tosa_ir::{flatbuffer, text};
 
 use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, LowerOptions, Runner, check, seeded};
@@ -62,10 +63,11 @@ impl Model {
     }
 
     /// The lowering that is run: its stand-ins become CUSTOM operators if each has a function.
-    pub(crate) fn lower_to_run(&self, options: &Options) -> Result<Arc<tosa_ir::Graph>, Error> {
+    pub(crate) fn lower_to_run(&self, target: Option<Target>, options: &Options) -> Result<Arc<tosa_ir::Graph>, Error> {
         let lacks_function = |layer: layer_graph::Layer| matches!(layer.kind, LayerKind::StandIn(own) if !options.is_registered(&own.domain, &own.operator));
         let mut lowering = LowerOptions::default();
         lowering.custom_operators = matches!(self, Self::Layers(graph) if !graph.layers().any(lacks_function));
+        lowering.target = target;
         self.lower_with(lowering)
     }
 
@@ -82,12 +84,33 @@ impl Model {
         if bytes > limit {
             return Err(runtime::LoadError::TooLarge { what: "the graph's data".into(), bytes, limit }.into());
         }
+        if let Some(target) = options.target {
+            target.check(&graph).map_err(|faults| Error::BeyondTarget { target, faults })?;
+        }
         Ok(graph)
+    }
+
+    /// The network in the TOSA that `target` takes and runs fastest. Fails with every layer that does not fit.
+    pub fn lower_for(&self, target: Target) -> Result<Arc<tosa_ir::Graph>, Error> {
+        let mut options = LowerOptions::default();
+        options.target = Some(target);
+        self.lower_with(options)
+    }
+
+    /// The part between the layers named in `from` and `until`: see [`Graph::cut`](layer_graph::Graph::cut).
+    pub fn cut(&self, from: &[String], until: &[String]) -> Result<Self, Error> {
+        let part = self.layers("cutting out a part")?.cut(from, until);
+        part.map(Self::Layers).map_err(|reason| Error::Usage(format!("{reason}; `tosakit show` lists the layers")))
     }
 
     /// Plans the network once, to be run any number of times.
     pub fn load(&self, engine: Engine, options: &Options) -> Result<Runner, Error> {
-        Runner::new(self, engine, options)
+        self.load_for(None, engine, options)
+    }
+
+    /// Like [`load`](Self::load). A TOSA engine runs the lowering for `target`, if there is one.
+    pub fn load_for(&self, target: Option<Target>, engine: Engine, options: &Options) -> Result<Runner, Error> {
+        Runner::new(self, target, engine, options)
     }
 
     /// Compares every layer of a native run with a run of the lowered graph.

@@ -26,7 +26,7 @@ impl Model {
         }
         // The rewrites would merge layers.
         let unrewritten = self.layers("").ok().and_then(|graph| lowering::lower(graph, Default::default()).ok());
-        let tosa = unrewritten.map_or_else(|| self.lower_to_run(options), |tosa| Ok(Arc::new(tosa)))?;
+        let tosa = unrewritten.map_or_else(|| self.lower_to_run(None, options), |tosa| Ok(Arc::new(tosa)))?;
         tosa.verify().map_err(runtime::LoadError::from)?;
         let wiring = Wiring::new(&tosa);
         let (values, ports): (Vec<ValueId>, _) = match self {

@@ -2,7 +2,7 @@ use runtime::{Executable, Isa, Options, Port, RunError, Session, interpreter, na
 use tensor::{DType, Tensor, TensorRef};
 
 use crate::boundary::{self, Form};
-use crate::{Error, Model, batch};
+use crate::{Error, Model, Target, batch};
 
 /// How a network is run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,10 +35,10 @@ pub(crate) fn load_natively(graph: &layer_graph::Graph, options: &Options) -> Re
 }
 
 impl Runner {
-    pub(crate) fn new(model: &Model, engine: Engine, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(model: &Model, target: Option<Target>, engine: Engine, options: &Options) -> Result<Self, Error> {
         let executable = match engine {
-            Engine::Interpreter => interpreter::load(model.lower_to_run(options)?, options)?,
-            Engine::Reference => reference::load(model.lower_to_run(options)?, options)?,
+            Engine::Interpreter => interpreter::load(model.lower_to_run(target, options)?, options)?,
+            Engine::Reference => reference::load(model.lower_to_run(target, options)?, options)?,
             Engine::Native => load_natively(model.layers("a native run")?, options)?,
         };
         Ok(Self::of(model, engine, executable, Vec::new()))

@@ -82,7 +82,13 @@ impl Graph {
 
     /// How often a tensor is read.
     pub fn reads(&self, slot: Slot) -> usize {
-        self.layers.edges(slot.layer.0).filter(|edge| edge.weight().output == slot.index).count()
+        self.readers(slot).count()
+    }
+
+    /// The layer of each read of a tensor.
+    pub fn readers(&self, slot: Slot) -> impl Iterator<Item = Layer<'_>> {
+        let reads = self.layers.edges(slot.layer.0).filter(move |edge| edge.weight().output == slot.index);
+        reads.map(|edge| self.layer(LayerId(edge.target())))
     }
 
     pub fn info(&self, slot: Slot) -> &TensorInfo {

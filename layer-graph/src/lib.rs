@@ -19,6 +19,7 @@
 pub mod armnn;
 mod builder;
 mod codes;
+mod cut;
 mod descriptor;
 mod expand;
 mod graph;

@@ -14,6 +14,7 @@ use emit::Emitter;
 use layer_graph::{Graph, Layer, LayerKind, Reason, Refusals, TensorInfo, Visitor};
 use mappings::Mapping;
 use tensor::DType;
+use tosa_ir::verify::Target;
 use tosa_ir::{Op, ValueId};
 
 /// How a graph is lowered.
@@ -22,6 +23,8 @@ use tosa_ir::{Op, ValueId};
 pub struct Options {
     /// A stand-in becomes a CUSTOM operator, rather than being refused.
     pub custom_operators: bool,
+    /// Only what this takes is used, in the forms that it runs fastest. Results are the same for every target.
+    pub target: Option<Target>,
 }
 
 /// Lowers a graph, or lists every layer that cannot be lowered exactly.

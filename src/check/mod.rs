@@ -44,6 +44,8 @@ const SAMPLES_A_ROUND: usize = 3;
 pub struct CheckOptions {
     /// The graph to check, instead of the model's own lowering. It need not have the layers' names.
     pub tosa: Option<Arc<tosa_ir::Graph>>,
+    /// What the model's own lowering is for.
+    pub target: Option<crate::Target>,
     /// The inputs of each trial.
     pub inputs: Vec<Vec<Tensor>>,
     /// More of them, too many to hold at once.
@@ -62,6 +64,7 @@ impl Default for CheckOptions {
     fn default() -> Self {
         Self {
             tosa: None,
+            target: None,
             inputs: Vec::new(),
             source: None,
             trials: 60,
@@ -80,7 +83,7 @@ pub(crate) fn check(model: &Model, options: &CheckOptions) -> Result<CheckReport
     let (graph, runtime) = (model.layers("check")?, &options.runtime);
     let tosa = match &options.tosa {
         Some(tosa) => tosa.clone(),
-        None => Arc::new(flatbuffer::read(&flatbuffer::write(&*model.lower_to_run(runtime)?))?),
+        None => Arc::new(flatbuffer::read(&flatbuffer::write(&*model.lower_to_run(options.target, runtime)?))?),
     };
     let native = crate::runner::load_natively(graph, runtime)?;
     let ordinary = Ordinary { native, tosa: interpreter::load(tosa.clone(), runtime)? };

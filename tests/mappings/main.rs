@@ -5,6 +5,7 @@ mod elementwise;
 mod movement;
 mod reductions;
 mod rewrites;
+mod targets;
 mod traps;
 mod weighted;
 
@@ -37,6 +38,9 @@ fn mapping_of_graphs(name: &str, dtypes: &[DType], seeds: u64, build: impl Fn(DT
         assert_eq!(text::read(text::write(&graph).as_bytes()).expect(&case), *graph, "{case}");
         let report = model.check(&CheckOptions { trials: 2, ..Default::default() }).expect(&case);
         assert_eq!(report.difference, None, "{case}:\n{graph}");
+        if seed % 2 == 1 {
+            targets::are_exact(&model, &graph, &case);
+        }
         if seed == seeds - 1 {
             snapshot += &format!("// {dtype}\n{graph}\n");
         }

@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 
 use tensor::{DType, Tensor, TensorType};
 
-use crate::verify::{self, Operand};
+use crate::verify::{self, Operand, Target};
 use crate::{Fault, Faults, Op, Operator, Region, Value, ValueId, Variable};
 
 /// Builds a [`Region`], inferring each result's type and refusing an operator that breaks a rule.
@@ -13,11 +13,17 @@ pub struct Builder {
     contents: Vec<Option<Tensor>>,
     shared_constants: HashMap<Tensor, ValueId>,
     location: Option<String>,
+    target: Option<Target>,
 }
 
 impl Builder {
     pub fn new(name: &str) -> Self {
         Self { region: Region { name: name.into(), ..Region::default() }, ..Self::default() }
+    }
+
+    /// Also refuses the operators that `target` does not take.
+    pub fn for_target(self, target: Option<Target>) -> Self {
+        Self { target, ..self }
     }
 
     /// Sets the location of the operators that follow.
@@ -121,13 +127,20 @@ impl Builder {
 
     fn push_inferred(&mut self, op: Op, inputs: &[ValueId], dtype: Option<DType>) -> Result<ValueId, Faults> {
         let ty = verify::infer(&op, &self.operands(inputs), dtype).map_err(|faults| place(faults, &op))?;
+        self.check_target(&op, inputs, std::slice::from_ref(&ty))?;
         let output = self.declare(ty);
         self.append(op, inputs, vec![output]);
         Ok(output)
     }
 
     fn check(&self, op: &Op, inputs: &[ValueId], results: &[TensorType]) -> Result<(), Faults> {
-        verify::operator(op, &self.operands(inputs), results).map_err(|faults| place(faults, op))
+        verify::operator(op, &self.operands(inputs), results).map_err(|faults| place(faults, op))?;
+        self.check_target(op, inputs, results)
+    }
+
+    fn check_target(&self, op: &Op, inputs: &[ValueId], results: &[TensorType]) -> Result<(), Faults> {
+        let Some(target) = &self.target else { return Ok(()) };
+        target.check_operator(op, &self.operands(inputs), results).map_err(|faults| place(faults, op))
     }
 
     fn operands(&self, inputs: &[ValueId]) -> Vec<Operand<'_>> {

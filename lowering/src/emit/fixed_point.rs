@@ -30,6 +30,12 @@ impl Emitter {
         self.greater(x, largest).and_then(|overflows| self.select(overflows, i32::MAX, shifted))
     }
 
+    /// `2x` for `x >= 0`, saturating.
+    fn double_saturating(&mut self, x: ValueId) -> Lowered {
+        let halves = [self.min(x, 1 << 30)?, self.min(x, (1 << 30) - 1)?];
+        self.add(halves[0], halves[1])
+    }
+
     /// The leading zeros of a positive number, besides its sign bit.
     pub fn headroom(&mut self, x: ValueId) -> Lowered {
         self.unary(Unary::Clz, x).and_then(|zeros| self.sub(zeros, 1))
@@ -44,7 +50,7 @@ impl Emitter {
             let correction = self.mul_fraction(estimate, error).and_then(|correction| self.mul(correction, 4))?;
             estimate = self.add(estimate, correction)?;
         }
-        self.shift_left_saturating(estimate, 1)
+        self.double_saturating(estimate)
     }
 
     /// `2^exponent x / sqrt(divisor)`, where the divisor broadcasts and anything below 1 counts as 1.
@@ -103,7 +109,7 @@ impl Emitter {
         let (own, other) = (self.headroom(x)?, self.headroom(reduced)?);
         let lowered =
             self.shift_left(x, own).and_then(|normalized| self.mul_fraction(normalized, q31(FRAC_1_SQRT_2)))?;
-        let (first, second) = (self.shift_left_saturating(lowered, 1)?, self.shift_left_saturating(x, other)?);
+        let (first, second) = (self.double_saturating(lowered)?, self.shift_left_saturating(x, other)?);
         let mut octaves =
             |headroom, quarters: i32| self.mul(headroom, -1 << 25).and_then(|whole| self.add(whole, quarters << 23));
         let (upper, lower) = (octaves(own, 45)?, octaves(other, 47)?);

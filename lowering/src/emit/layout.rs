@@ -1,6 +1,7 @@
 //! Operators that move elements. Each emits nothing when it would change nothing.
 
 use tensor::{DType, Shape, Tensor, Window};
+use tosa_ir::verify::Npu;
 use tosa_ir::{Op, ValueId};
 
 use super::{Emitter, Lowered};
@@ -118,7 +119,16 @@ impl Emitter {
     }
 
     pub fn reverse(&mut self, x: ValueId, axis: usize) -> Lowered {
-        if self.shape(x)[axis] == 1 { Ok(x) } else { self.push(Op::Reverse { axis: axis as i32 }, &[x]) }
+        let shape = self.shape(x);
+        if shape[axis] == 1 {
+            return Ok(x);
+        }
+        // The Ethos-U55 cannot reverse channels.
+        if self.npu() == Some(Npu::EthosU55) && axis + 1 == shape.rank() {
+            let reversed = self.reshape(x, shape.around(axis)).and_then(|columns| self.reverse(columns, 1))?;
+            return self.reshape(reversed, shape);
+        }
+        self.push(Op::Reverse { axis: axis as i32 }, &[x])
     }
 
     /// Repeats `x` to a shape that it broadcasts to.

@@ -2,6 +2,7 @@
 
 mod fixed_point;
 mod layout;
+mod logic;
 mod scaling;
 mod sums;
 mod wide;
@@ -12,7 +13,8 @@ use layer_graph::Reason;
 pub(crate) use layout::Slide;
 pub(crate) use scaling::Rescaling;
 use tensor::{DType, Shape, Tensor, TensorType};
-use tosa_ir::{Binary, Builder, Faults, Graph, NanMode, Op, Reduction, Region, RegionId, Unary, ValueId};
+use tosa_ir::verify::{Extension, Npu};
+use tosa_ir::{Binary, Builder, Fault, Faults, Graph, NanMode, Op, Reduction, Region, RegionId, Unary, ValueId};
 pub(crate) use wide::Wide;
 
 use crate::Options;
@@ -24,11 +26,13 @@ pub(crate) const MINIMUM: Binary = Binary::Minimum(NanMode::Propagate);
 
 pub(crate) struct Emitter {
     pub options: Options,
-    /// Of the current region, as are the two maps.
+    /// Of the current region, as are the maps.
     pub builder: Builder,
     pub variables: HashMap<String, ValueId>,
     /// The input of each RESHAPE whose result has no name, and which a later one may thus read past.
     unshaped: HashMap<ValueId, ValueId>,
+    /// The operands of each int8 TABLE.
+    tables: HashMap<ValueId, [ValueId; 2]>,
     /// The finished regions.
     callees: Vec<Region>,
 }
@@ -59,16 +63,20 @@ impl From<f32> for Operand {
 }
 
 pub(crate) fn beyond_tosa(faults: Faults) -> Reason {
-    Reason(format!("TOSA cannot express it: {}", faults.0[0]))
+    Reason(match &faults.0[0] {
+        Fault { place, rule, detail } if rule.is_limit() => format!("beyond the target: {place} {detail}"),
+        fault => format!("TOSA cannot express it: {fault}"),
+    })
 }
 
 impl Emitter {
     pub fn new(options: Options) -> Self {
         Self {
             options,
-            builder: Builder::new("main"),
+            builder: Builder::new("main").for_target(options.target),
             variables: HashMap::new(),
             unshaped: HashMap::new(),
+            tables: HashMap::new(),
             callees: Vec::new(),
         }
     }
@@ -85,6 +93,15 @@ impl Emitter {
         let id = RegionId::new(self.callees.len() + 1);
         self.callees.push(Region { name: format!("{role}_{}", id.index()), ..inner.builder.finish() });
         filled.map(|()| id)
+    }
+
+    pub fn npu(&self) -> Option<Npu> {
+        self.options.target?.npu()
+    }
+
+    /// Whether the target, if there is one, has an extension.
+    pub fn may_use(&self, extension: Extension) -> bool {
+        self.options.target.is_none_or(|target| target.has_extension(extension))
     }
 
     /// Names a layer's result, unless it is a constant or an earlier layer's too. Later layers read that very tensor.
@@ -242,7 +259,13 @@ impl Emitter {
     pub fn tabulate(&mut self, x: ValueId, function: impl Fn(i32) -> i64) -> Lowered {
         let entries = (-128..128).map(|code| DType::I8.saturate(function(code)));
         let table = self.constant(Tensor::from_ints(TensorType::new(DType::I8, [256]), entries));
-        self.push(Op::Table, &[x, table])
+        self.push(Op::Table, &[x, table]).inspect(|&result| _ = self.tables.insert(result, [x, table]))
+    }
+
+    /// The input and the entries of the int8 TABLE that gives `value`, if one does.
+    pub fn tabulated(&self, value: ValueId) -> Option<(ValueId, &Tensor)> {
+        let &[x, table] = self.tables.get(&value)?;
+        Some((x, self.builder.contents(table)?))
     }
 
     /// A line through 513 corners, on int16. The result is an int32 that counts 128ths.

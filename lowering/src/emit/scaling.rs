@@ -3,6 +3,7 @@
 use layer_graph::ensure;
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor};
+use tosa_ir::verify::{Extension, Npu};
 use tosa_ir::{Op, Rescale, RoundingMode, ValueId};
 
 use super::{Emitter, Lowered};
@@ -63,6 +64,10 @@ impl Emitter {
         }
         // Double rounding is an extension, and is the same as single rounding up to this shift.
         let is_double = scale32 && rounding == Rounding::Double && scales.iter().any(|scale| scale.shift > 31);
+        if is_double && !self.may_use(Extension::DoubleRound) {
+            let steps = self.centre(x, input_zero_point).and_then(|wide| self.round_twice(wide, &scales))?;
+            return self.rescale(steps, Rescaling::by(Scale::ONE, Rounding::Single).to(output_zero_point), dtype);
+        }
         let attributes = Rescale {
             scale32,
             rounding_mode: if is_double { RoundingMode::Double } else { RoundingMode::Single },
@@ -73,9 +78,34 @@ impl Emitter {
         self.push_rescale(x, attributes, &scales, [input_zero_point, output_zero_point], dtype)
     }
 
+    /// Double rounding of int32s from the base profile's operators: a high multiply, then a shift with halves away
+    /// from zero. A channel whose shift is 31 or less is rounded only once, so its input is shifted left instead.
+    fn round_twice(&mut self, x: ValueId, scales: &[Scale]) -> Lowered {
+        let mut each = |field: fn(&Scale) -> i32| {
+            let values: Vec<i32> = scales.iter().map(field).collect();
+            self.constant(Tensor::new([values.len()], &values))
+        };
+        let (left, right) = (each(|scale| (31 - scale.shift).max(0)), each(|scale| (scale.shift - 31).max(0)));
+        let (multipliers, nudges) = (each(|scale| scale.multiplier), each(|scale| -i32::from(scale.shift > 31)));
+        let raised = if scales.iter().any(|scale| scale.shift < 31) { self.shift_left(x, left)? } else { x };
+        let product = self.mul_fraction(raised, multipliers)?;
+        let nudge = self.shift_right(product, 31).and_then(|sign| self.mask(sign, nudges))?;
+        self.add(product, nudge).and_then(|nudged| self.shift_right_rounding(nudged, right))
+    }
+
     /// `x - zero_point` in int32.
     pub fn centre(&mut self, x: ValueId, zero_point: i32) -> Lowered {
-        self.rescale(x, Rescaling::by(Scale::ONE, Rounding::Single).from(zero_point), DType::I32)
+        self.raised(x, zero_point, 0)
+    }
+
+    /// `(x - zero_point) * 2^bits` in int32.
+    pub fn raised(&mut self, x: ValueId, zero_point: i32, bits: i32) -> Lowered {
+        self.rescale(x, Rescaling::by(Scale::power_of_two(bits), Rounding::Single).from(zero_point), DType::I32)
+    }
+
+    /// Saturates to a narrower type. Unlike a CAST, an NPU makes this a part of the operator before.
+    pub fn narrowed(&mut self, x: ValueId, dtype: DType) -> Lowered {
+        self.rescale(x, Rescaling::by(Scale::ONE, Rounding::Single), dtype)
     }
 
     /// int32s times a scale, rounded twice, as int32s.
@@ -83,14 +113,12 @@ impl Emitter {
         self.rescale(x, Rescaling::by(scale, Rounding::Double), DType::I32)
     }
 
-    /// An int16 as two int8s, for `256 * high + low + 128`.
-    pub fn split_bytes(&mut self, x: ValueId) -> Result<[ValueId; 2], layer_graph::Reason> {
-        let (high, low) = (self.shift_right(x, 8)?, self.binary(tosa_ir::Binary::BitwiseXor, x, 128)?);
-        Ok([self.cast(high, DType::I8)?, self.cast(low, DType::I8)?])
-    }
-
     /// From the bits of a uint8 to its working form, or back.
     pub fn flip_sign(&mut self, x: ValueId, input_unsigned: bool) -> Lowered {
+        // Vela merges an unsigned RESCALE into poolings that the Ethos-U55 then cannot run.
+        if self.npu() == Some(Npu::EthosU55) {
+            return self.tabulate(x, |code| (code ^ -128).into());
+        }
         let rounding_mode = RoundingMode::Single;
         let attributes = Rescale {
             scale32: true,

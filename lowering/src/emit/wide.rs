@@ -51,7 +51,7 @@ impl Emitter {
             let mut terms = column.iter().copied().chain(carry);
             let first = terms.next().expect("the lowest column has a term");
             let total = terms.try_fold(first, |sum, term| self.add(sum, term))?;
-            digits.push(if index + 1 < columns.len() { self.mask(total, (1 << Wide::BITS) - 1)? } else { total });
+            digits.push(if index + 1 < columns.len() { self.low_bits(total, Wide::BITS)? } else { total });
             carry = Some(self.shift_right(total, Wide::BITS)?);
         }
         Ok(digits)

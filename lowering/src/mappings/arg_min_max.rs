@@ -12,7 +12,7 @@ impl Mapping<'_> {
         let keys = match self.dtype() {
             DType::F32 if least => self.emit.negate(x)?,
             // Unlike negation, the complement reverses the order without overflow.
-            DType::I8 | DType::I16 if least => self.emit.unary(Unary::BitwiseNot, x)?,
+            DType::I8 | DType::I16 if least => self.emit.complement(x)?,
             DType::F32 | DType::I8 | DType::I16 => x,
             DType::Bool => {
                 let wins = if least { self.emit.unary(Unary::LogicalNot, x)? } else { x };

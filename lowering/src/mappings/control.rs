@@ -1,7 +1,8 @@
 //! Branches, loops, variables and stand-ins.
 
-use layer_graph::{Branches, Graph, Loop, Reason, StandIn, TensorInfo, Variable};
+use layer_graph::{Branches, Graph, Loop, Reason, StandIn, TensorInfo, Variable, ensure};
 use tensor::{DType, Tensor, TensorType};
+use tosa_ir::verify::Extension;
 use tosa_ir::{Custom, Op, Reduction, RegionId, ValueId};
 
 use super::Mapping;
@@ -68,6 +69,7 @@ impl Mapping<'_> {
 
     /// TOSA's variables hold no integers but int8, so a wider one is a row of its bytes, lowest first.
     fn variable(&mut self, Variable { name, initial }: &Variable) -> Lowered {
+        ensure!(self.emit.may_use(Extension::Variable), "beyond the target: state needs {}", Extension::Variable);
         let initial = initial.working_form()?;
         let stored = match initial.dtype() {
             DType::F16 | DType::F32 | DType::I8 => initial,

@@ -163,7 +163,12 @@ impl Mapping<'_> {
         Ok(channels.map(|channel| input * f64::from(weights[channel % weights.len()].scale) / output).collect())
     }
 
-    fn scale_sums(&mut self, sums: ValueId, channel_axis: usize, channels: std::ops::Range<usize>) -> Lowered {
+    pub(super) fn scale_sums(
+        &mut self,
+        sums: ValueId,
+        channel_axis: usize,
+        channels: std::ops::Range<usize>,
+    ) -> Lowered {
         if self.dtype() == DType::F32 {
             return Ok(sums);
         }

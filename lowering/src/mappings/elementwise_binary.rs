@@ -1,6 +1,7 @@
 use layer_graph::{Affine, BinaryOperation, Reason};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType};
+use tosa_ir::verify::Npu;
 use tosa_ir::{Binary, Unary, ValueId};
 
 use super::Mapping;
@@ -80,14 +81,21 @@ impl Mapping<'_> {
     }
 
     /// Add, Sub or SqDiff of numbers that are on one scale.
-    fn combine(&mut self, operation: BinaryOperation, a: ValueId, b: ValueId) -> Lowered {
+    pub(super) fn combine(&mut self, operation: BinaryOperation, a: ValueId, b: ValueId) -> Lowered {
         let result =
             self.emit.binary(if operation == BinaryOperation::Add { Binary::Add } else { Binary::Sub }, a, b)?;
         if operation == BinaryOperation::SqDiff { self.emit.mul(result, result) } else { Ok(result) }
     }
 
-    /// LiteRT shifts each input left and then scales it to a fraction of twice the larger scale.
     fn on_common_scale(&mut self, operation: BinaryOperation) -> Lowered {
+        let sum = self.sum(operation)?;
+        let [a, b] = [self.align(&sum, 0)?, self.align(&sum, 1)?];
+        let combined = self.combine(operation, a, b)?;
+        self.requantize(combined, sum.unit)
+    }
+
+    /// LiteRT shifts each input left and then scales it to a fraction of twice the larger scale.
+    pub(super) fn sum(&self, operation: BinaryOperation) -> Result<Sum, Reason> {
         let bits = match (operation, self.dtype()) {
             (BinaryOperation::SqDiff, _) => 7,
             (_, DType::I16) => 15,
@@ -96,29 +104,31 @@ impl Mapping<'_> {
         let affines = [self.affine(0)?, self.affine(1)?];
         let common = 2.0 * f64::from(affines[0].scale.max(affines[1].scale));
         let unit = (common / f64::from(1 << bits)).powi(if operation == BinaryOperation::SqDiff { 2 } else { 1 });
-        let sum = Sum {
+        Ok(Sum {
             operation,
             inputs: affines.map(|affine| Alignment::new(affine, common, bits)),
+            unit,
             output: (self.output_multiplier(unit)?, self.output_affine()?.zero_point),
-        };
-        let [a, b] = [self.align(&sum, 0)?, self.align(&sum, 1)?];
-        let combined = self.combine(operation, a, b)?;
-        self.requantize(combined, unit)
+        })
     }
 
     /// An NPU compiler fuses one RESCALE on each input but not two, so the shift is merged where that is exact.
-    fn align(&mut self, sum: &Sum, input: usize) -> Result<ValueId, Reason> {
+    pub(super) fn align(&mut self, sum: &Sum, input: usize) -> Result<ValueId, Reason> {
         let (x, Alignment { zero_point, bits, scale }) = (self.inputs[input], sum.inputs[input]);
-        let first = |scale| Rescaling::by(scale, Rounding::Single).from(zero_point);
         if self.dtype() == DType::I16 {
-            // No RESCALE may shift an int16 this far.
-            let shifted = self.centred(input).and_then(|steps| self.emit.shift_left(steps, bits))?;
+            // No RESCALE may shift an int16 this far. The Ethos-U85 does a sum of two halves with all three RESCALEs.
+            let shifted = if self.emit.npu() == Some(Npu::EthosU85) && zero_point == 0 {
+                let halves = [self.emit.raised(x, 0, bits - 1)?, self.emit.raised(x, 0, bits - 1)?];
+                self.emit.add(halves[0], halves[1])?
+            } else {
+                self.centred(input).and_then(|steps| self.emit.shift_left(steps, bits))?
+            };
             return self.emit.scale(shifted, scale);
         }
         if let Some(merged) = sum.merged_scale(input) {
-            return self.emit.rescale(x, first(merged), DType::I32);
+            return self.emit.rescale(x, Rescaling::by(merged, Rounding::Single).from(zero_point), DType::I32);
         }
-        let shifted = self.emit.rescale(x, first(Scale::power_of_two(bits)), DType::I32)?;
+        let shifted = self.emit.raised(x, zero_point, bits)?;
         self.emit.scale(shifted, scale)
     }
 }
@@ -136,18 +146,22 @@ impl Alignment {
         Self { zero_point: affine.zero_point, bits, scale: Scale::nearest(f64::from(affine.scale) / common) }
     }
 
+    fn value(self, code: i32) -> i64 {
+        self.scale.apply((code - self.zero_point) << self.bits, Rounding::Double)
+    }
+
     /// The aligned value of each code, from -128 up.
     fn values(self) -> [i64; 256] {
-        std::array::from_fn(|code| {
-            self.scale.apply((code as i32 - 128 - self.zero_point) << self.bits, Rounding::Double)
-        })
+        std::array::from_fn(|code| self.value(code as i32 - 128))
     }
 }
 
 /// The arithmetic of a quantized Add, Sub or SqDiff.
-struct Sum {
+pub(super) struct Sum {
     operation: BinaryOperation,
     inputs: [Alignment; 2],
+    /// The real value of one unit of the combined inputs.
+    pub unit: f64,
     /// The multiplier and zero point.
     output: (Scale, i32),
 }
@@ -167,11 +181,37 @@ impl Sum {
                 merged == exact
                     || others.iter().all(|&other| self.result(input, merged, other) == self.result(input, exact, other))
             };
-            candidate.is_valid() && self.output.0.is_valid() && (-128..).zip(exact).all(agrees)
+            candidate.is_valid() && self.is_valid() && (-128..).zip(exact).all(agrees)
         };
+        Self::nudged(Scale { shift: scale.shift - bits, ..scale }).find(is_exact)
+    }
+
+    /// For inputs of one scale that are raised by only `bits`, an output scale that gives LiteRT's result for every sum.
+    pub fn output_scale_for(&self, bits: i32) -> Option<Scale> {
+        let ((scale, zero_point), own_bits) = (self.output, self.inputs[0].bits - 1);
+        let code =
+            |scale: Scale, value| DType::I8.saturate(scale.apply(value, Rounding::Double) + i64::from(zero_point));
+        let is_exact = |candidate: &Scale| {
+            candidate.is_valid()
+                && candidate.domain().contains(&(510 << bits))
+                && (-510..=510).all(|steps| code(*candidate, steps << bits) == code(scale, steps << own_bits))
+        };
+        Self::nudged(Scale { shift: scale.shift - own_bits + bits, ..scale }).filter(|_| self.is_valid()).find(is_exact)
+    }
+
+    /// The scale itself, and then ever farther neighbours.
+    fn nudged(scale: Scale) -> impl Iterator<Item = Scale> {
         let nudges = (0..=Self::MAX_NUDGE).flat_map(|nudge| [nudge, -nudge]).skip(1);
-        let candidate = |nudge| Scale { multiplier: scale.multiplier.saturating_add(nudge), shift: scale.shift - bits };
-        nudges.map(candidate).find(is_exact)
+        nudges.map(move |nudge| Scale { multiplier: scale.multiplier.saturating_add(nudge), ..scale })
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.output.0.is_valid()
+    }
+
+    /// The output's code for two 8-bit codes.
+    pub fn of_codes(&self, [a, b]: [i32; 2]) -> i64 {
+        self.result(0, self.inputs[0].value(a), self.inputs[1].value(b))
     }
 
     /// The output when `input` is aligned to `value`, and the other one to `other`.

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use layer_graph::{FullyConnected, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType, Window};
-use tosa_ir::{Binary, Op, Unary, ValueId};
+use tosa_ir::{Op, Unary, ValueId};
 
 use super::Mapping;
 use crate::emit::{Emitter, Lowered, Rescaling, Wide};
@@ -60,7 +60,7 @@ impl Mapping<'_> {
             self.convolve(Op::Conv2d, [bytes, weights, zeros], [zero_point, zero_points[1]], &[Window::POINT; 2])
         };
         let (high, low, e) = (sums(high, 0)?, sums(low, -128)?, &mut *self.emit);
-        let (lowest, upper) = (e.mask(high, 63).and_then(|bits| e.shift_left(bits, 8))?, e.shift_right(high, 6)?);
+        let (lowest, upper) = (e.low_bits(high, 6).and_then(|bits| e.shift_left(bits, 8))?, e.shift_right(high, 6)?);
         let biases = e.constant_digits(&biases.into_iter().map(i128::from).collect::<Vec<_>>());
         let sums = Wide::of(low, 4).plus(Wide::of_digits(&[lowest, upper])).plus(Wide::of_digits(&biases));
         let steps = scale_as_f64(e, sums, factors)?;
@@ -97,8 +97,7 @@ impl Mapping<'_> {
                 .constant(Tensor::from_ints(TensorType::new(DType::I32, [fits.len()]), pairs.clone().map(|p| p.0)));
             let right =
                 self.emit.constant(Tensor::from_ints(TensorType::new(DType::I8, [fits.len()]), pairs.map(|p| p.1)));
-            let is_exceptional = self.emit.equal(sums, exceptional)?;
-            self.emit.select(is_exceptional, right, codes)
+            self.emit.replace_where_equal(codes, (sums, exceptional), right)
         })
     }
 }
@@ -106,7 +105,7 @@ impl Mapping<'_> {
 /// Each sum times its channel's factor, rounded to f64 and then with halves away from zero, as far as int16 goes.
 fn scale_as_f64(e: &mut Emitter, sums: Wide, factors: &[f64]) -> Lowered {
     let sums = e.digits(sums)?;
-    let sign = e.shift_right(sums[sums.len() - 1], 31).and_then(|sign| e.binary(Binary::BitwiseOr, sign, 1))?;
+    let sign = e.shift_right(sums[sums.len() - 1], 31).and_then(|sign| e.unit_of(sign))?;
     let sizes = sums.into_iter().map(|digit| e.mul(digit, sign)).collect::<Result<Vec<_>, _>>()?;
     let sizes = e.digits(Wide::of_digits(&sizes))?;
 

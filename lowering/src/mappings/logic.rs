@@ -2,11 +2,11 @@
 
 use layer_graph::{Comparison, LogicalOperation};
 use tensor::DType;
-use tensor::fixed_point::{Rounding, Scale};
+use tensor::fixed_point::Scale;
 use tosa_ir::{Binary, Unary};
 
 use super::Mapping;
-use crate::emit::{Lowered, Rescaling};
+use crate::emit::Lowered;
 
 impl Mapping<'_> {
     pub(super) fn comparison(&mut self, comparison: Comparison) -> Lowered {
@@ -29,11 +29,7 @@ impl Mapping<'_> {
             (DType::Bool | DType::I8 | DType::I16 | DType::I32, false) => self.emit.cast(x, DType::I32),
             (DType::I8 | DType::I16, true) => {
                 let own = self.affine(input)?;
-                let shifted = self.emit.rescale(
-                    x,
-                    Rescaling::by(Scale::power_of_two(8), Rounding::Single).from(own.zero_point),
-                    DType::I32,
-                )?;
+                let shifted = self.emit.raised(x, own.zero_point, 8)?;
                 self.emit.scale(shifted, Scale::nearest(own.scale.into()))
             }
             _ => self.unsupported(),

@@ -13,6 +13,7 @@ mod logic;
 mod lstm;
 mod movement;
 mod normalization;
+mod npu;
 mod pooling;
 mod power;
 mod quantization;
@@ -41,6 +42,14 @@ pub(crate) struct Mapping<'a> {
 impl Mapping<'_> {
     pub fn lower(&mut self) -> Result<Vec<ValueId>, Reason> {
         let layer = self.layer;
+        if self.emit.npu().is_some() {
+            if let Some(codes) = self.as_table()? {
+                return Ok(vec![self.emit.reshape(codes, &layer.output().shape)?]);
+            }
+            if let Some(value) = self.for_npu()? {
+                return Ok(vec![self.finish(value)?]);
+            }
+        }
         let value = match layer.kind {
             LayerKind::StandIn(stand_in) => return self.stand_in(stand_in),
             LayerKind::If(branches) => return self.branch(branches),

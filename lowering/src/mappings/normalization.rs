@@ -1,10 +1,9 @@
 use layer_graph::Normalization;
-use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Window};
 use tosa_ir::{Reduction, Unary, ValueId};
 
 use super::Mapping;
-use crate::emit::{Emitter, Lowered, Rescaling};
+use crate::emit::{Emitter, Lowered};
 
 impl Mapping<'_> {
     pub(super) fn batch_normalization(&mut self, epsilon: f32) -> Lowered {
@@ -28,7 +27,7 @@ impl Mapping<'_> {
         let sum = e.mul(x, x).and_then(|squares| e.reduce(squares, Reduction::Sum, axis))?;
         if is_bytes {
             let steps = self.unit_steps(x, sum)?;
-            return self.emit.rescale(steps, Rescaling::by(Scale::ONE, Rounding::Single), DType::I8);
+            return self.emit.narrowed(steps, DType::I8);
         }
         let factor = e.max(sum, epsilon).and_then(|sum| e.unary(Unary::Rsqrt, sum))?;
         e.mul(x, factor)

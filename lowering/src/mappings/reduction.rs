@@ -1,6 +1,6 @@
 use layer_graph::{Axes, CumSum, ReduceOperation, ensure};
 use tensor::fixed_point::{Rounding, Scale};
-use tensor::{DType, Tensor, TensorType, Window};
+use tensor::{DType, Shape, Tensor, TensorType, Window};
 use tosa_ir::{Binary, NanMode, Op, Reduction, ValueId};
 
 use super::Mapping;
@@ -92,27 +92,40 @@ impl Mapping<'_> {
         self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
     }
 
-    /// The int32 sum of a quantized input less its zero point. Over an 8-bit image, that is a convolution with ones, which an
-    /// NPU runs much faster than a reduction.
+    /// The int32 sum of a quantized input less its zero point. Over an 8-bit image, that is a convolution with ones,
+    /// which an NPU runs much faster than a reduction.
     fn sum_of_steps(&mut self, axes: &Axes) -> Lowered {
         let (x, zero_point) = (self.inputs[0], self.affine(0)?.zero_point);
-        match self.layer.input(0).shape[..] {
-            [_, height, width, channels]
-                if self.dtype() == DType::I8 && axes.axes == [1, 2] && height.max(width) <= MAX_KERNEL =>
-            {
-                let ones = Tensor::new([height, width, channels, 1], &vec![1i8; height * width * channels]);
-                let operands = [
-                    x,
-                    self.emit.constant(ones),
-                    self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [channels]))),
-                ];
-                self.convolve(Op::DepthwiseConv2d, operands, [zero_point, 0], &[height, width].map(Window::dense))
-            }
-            _ => {
-                let steps = self.emit.centre(x, zero_point)?;
-                self.reduce_axes(steps, Reduction::Sum, axes)
-            }
+        let fits = |(_, kernel): &(Shape, [usize; 2])| kernel.iter().all(|&taps| taps <= MAX_KERNEL);
+        let Some((image, kernel)) = self.as_image(axes).filter(fits).filter(|_| self.dtype() == DType::I8) else {
+            let steps = self.emit.centre(x, zero_point)?;
+            return self.reduce_axes(steps, Reduction::Sum, axes);
+        };
+        let ([height, width], channels) = (kernel, image[3]);
+        let operands = [
+            self.emit.reshape(x, image)?,
+            self.emit.constant(Tensor::new([height, width, channels, 1], &vec![1i8; height * width * channels])),
+            self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [channels]))),
+        ];
+        self.convolve(Op::DepthwiseConv2d, operands, [zero_point, 0], &kernel.map(Window::dense))
+    }
+
+    /// The input's shape as an image, and the window that spans `axes`. For an NPU, any neighbouring axes before the
+    /// channels make one.
+    fn as_image(&self, axes: &Axes) -> Option<(Shape, [usize; 2])> {
+        let shape = &self.layer.input(0).shape;
+        if let (&[_, height, width, _], [1, 2]) = (&shape[..], &axes.axes[..]) {
+            return Some((shape.clone(), [height, width]));
         }
+        let (&first, &last, count) = (axes.axes.first()?, axes.axes.last()?, axes.count(shape));
+        let (channels, outer) = (*shape[last + 1..].last()?, shape[..first].iter().product());
+        let are_neighbours = axes.axes.iter().copied().eq(first..=last);
+        (self.emit.npu().is_some() && are_neighbours && count > 1).then(|| {
+            match shape.count() / outer / count / channels {
+                1 => ([1, outer, count, channels].into(), [1, count]),
+                between => ([outer, count, between, channels].into(), [count, 1]),
+            }
+        })
     }
 
     fn reduce_axes(&mut self, x: ValueId, reduction: Reduction, axes: &Axes) -> Lowered {

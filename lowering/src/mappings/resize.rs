@@ -5,9 +5,11 @@
 use layer_graph::{Reason, Resize, ResizeMethod, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Shape, Tensor, TensorType};
+use tosa_ir::verify::Npu;
 use tosa_ir::{Op, ResizeMode, Unary, ValueId};
 
 use super::Mapping;
+use super::npu::Blend;
 use crate::emit::{Emitter, Lowered, Rescaling};
 
 impl Mapping<'_> {
@@ -30,10 +32,8 @@ impl Mapping<'_> {
             DType::U8 => self.resize_unsigned(axes),
             DType::I8 => {
                 let grids = [axes[0].ten_bit_grid()?, axes[1].ten_bit_grid()?];
-                let sums = self.integer_sums(x, grids)?;
                 // A multiplier just over a power of two takes halves away from zero.
-                let scale = Scale { multiplier: (1 << 30) + 1, ..Grid::unscaling(grids) };
-                self.emit.rescale(sums, Rescaling::by(scale, Rounding::Single), DType::I8)
+                self.blend(grids, Scale { multiplier: (1 << 30) + 1, ..Grid::unscaling(grids) })
             }
             DType::I16 => self.resize_shorts([axes[0].ten_bit_grid()?, axes[1].ten_bit_grid()?]),
             _ => self.unsupported(),
@@ -60,7 +60,10 @@ impl Mapping<'_> {
         };
         match (grid(0), grid(1), self.dtype()) {
             (Some(y), Some(x), DType::I8 | DType::I16 | DType::F32) => {
-                self.resize_operator(self.inputs[0], ResizeMode::Nearest, [y, x])
+                let factors = [y, x].map(|grid| (grid.unit / 2) as usize);
+                let resized = self.resize_operator(self.inputs[0], ResizeMode::Nearest, [y, x]);
+                // Only some factors are within the Ethos-U55.
+                resized.or_else(|_| self.repeat_pixels(factors))
             }
             _ => (0..2).try_fold(x, |x, axis| self.emit.pick(x, axis + 1, &sources[axis])),
         }
@@ -71,8 +74,7 @@ impl Mapping<'_> {
         let grids = axes.map(Axis::exact_grid);
         let is_short = |grid: &Grid| (grid.unit as u64).is_power_of_two() && grid.extent * grid.unit < 1 << 23;
         if grids.iter().all(is_short) && grids[0].unit * grids[1].unit <= 1 << 15 {
-            let sums = self.integer_sums(self.inputs[0], grids)?;
-            return self.emit.rescale(sums, Rescaling::by(Grid::unscaling(grids), Rounding::Single), DType::I8);
+            return self.blend(grids, Grid::unscaling(grids));
         }
         let floats = self.emit.cast(self.inputs[0], DType::F32)?;
         let stored = self.emit.add(floats, 128)?;
@@ -93,6 +95,21 @@ impl Mapping<'_> {
         let sign = join(e, low).and_then(|sums| e.shift_right(sums, 31))?;
         let nudged = e.add(low, sign).and_then(|low| join(e, low))?;
         e.shift_right_rounding(nudged, 12).and_then(|codes| e.cast(codes, DType::I16))
+    }
+
+    /// The int8 codes of the blends, which `scale` divides by the grids' units.
+    fn blend(&mut self, grids: [Grid; 2], scale: Scale) -> Lowered {
+        if let ([Some(rows), Some(columns)], Some(Npu::EthosU55)) = (grids.map(Grid::phases), self.emit.npu())
+            && let Some(codes) = self.blend_by_phases([rows, columns], scale)?
+        {
+            return Ok(codes);
+        }
+        let mut sums = self.integer_sums(self.inputs[0], grids)?;
+        // An NPU's RESIZE takes only a power of two along. Any other scale is a pass of its own, best on 16 bits.
+        if self.emit.npu().is_some() && scale != Grid::unscaling(grids) && grids[0].unit * grids[1].unit <= 256 {
+            sums = self.emit.narrowed(sums, DType::I16)?;
+        }
+        self.emit.rescale(sums, Rescaling::by(scale, Rounding::Single), DType::I8)
     }
 
     /// The blends of int8s in int32, scaled up by both grids' units.
@@ -219,6 +236,18 @@ impl Grid {
             && (-unit..16 * unit).contains(&self.first)
             && (-16 * unit..unit).contains(&self.border())
             && self.extent.max(self.outputs) < 16384
+    }
+
+    /// For a whole factor, the blends of the outputs around one input position.
+    fn phases(self) -> Option<Vec<Blend>> {
+        let factor = self.unit / self.step.max(1);
+        let blend = |phase: i64| {
+            let position = self.first + phase * self.step;
+            let fraction = position.rem_euclid(self.unit);
+            Blend { before: usize::from(position < 0), weights: [self.unit - fraction, fraction] }
+        };
+        let is_whole = factor * self.step == self.unit && self.outputs <= factor * self.extent;
+        (is_whole && (-self.unit..self.step).contains(&self.first)).then(|| (0..factor).map(blend).collect())
     }
 
     /// With weights in `1 / unit`.

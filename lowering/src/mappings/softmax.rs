@@ -18,16 +18,7 @@ impl Mapping<'_> {
             }
             (DType::I8, dtype @ (DType::I8 | DType::I16)) => {
                 let ([_, powers, sum], e) = (self.byte_terms(softmax)?, &mut *self.emit);
-                let headroom = e.headroom(sum)?;
-                let reciprocal = e.shift_left(sum, headroom).and_then(|normalized| e.half_reciprocal(normalized))?;
-                // The whole shift can be over 31, so the RESCALE does the last four bits.
-                let (ratios, shift) = (e.mul_fraction(powers, reciprocal)?, e.sub(38 - dtype.bits() as i32, headroom)?);
-                let sixteenths = e.shift_right(ratios, shift)?;
-                e.rescale(
-                    sixteenths,
-                    Rescaling::by(Scale::power_of_two(-4), Rounding::Single).to(dtype.lowest() as i32),
-                    dtype,
-                )
+                ratios(e, powers, sum).and_then(|(ratios, headroom)| shares(e, ratios, headroom, dtype))
             }
             (DType::I16, DType::I16) => self.short_softmax(softmax),
             _ => self.unsupported(),
@@ -75,11 +66,21 @@ impl Mapping<'_> {
             .ok_or_else(|| Reason(format!("beta times the input's scale is {step:e}, under 2^-26")))
     }
 
-    /// `127 - (largest - x)` in int8, the powers in `Q0.31`, and their sum in `Q12.19`.
+    /// In `Q0.31`, for each depth below the largest code.
+    pub(super) fn powers(&self, softmax: &Softmax) -> Result<[i32; 256], Reason> {
+        Ok(self.exponents(softmax)?.map(|exponent| exponent.map_or(0, fixed_point::exp_of_negative)))
+    }
+
+    /// `127 - (largest - x)` in int8.
+    pub(super) fn keys(&mut self, axis: usize) -> Lowered {
+        let differences = self.differences(axis)?;
+        self.emit.rescale(differences, Rescaling::by(Scale::ONE, Rounding::Single).to(127), DType::I8)
+    }
+
+    /// The keys, the powers in `Q0.31`, and their sum in `Q12.19`.
     fn byte_terms(&mut self, softmax: &Softmax) -> Result<[ValueId; 3], Reason> {
-        let table = self.exponents(softmax)?.map(|exponent| exponent.map_or(0, fixed_point::exp_of_negative));
-        let (differences, e) = (self.differences(softmax.axis)?, &mut *self.emit);
-        let keys = e.rescale(differences, Rescaling::by(Scale::ONE, Rounding::Single).to(127), DType::I8)?;
+        let table = self.powers(softmax)?;
+        let (keys, e) = (self.keys(softmax.axis)?, &mut *self.emit);
         let powers = look_up(e, keys, &table)?;
         Ok([
             keys,
@@ -114,8 +115,21 @@ impl Mapping<'_> {
         let (reciprocal, shift) =
             (interpolate(e, normalized, -3 << 15, InterpolatedTable::reciprocal())?, e.sub(30, headroom)?);
         let shares = e.mul(powers, reciprocal).and_then(|products| e.shift_right_rounding(products, shift))?;
-        e.rescale(shares, Rescaling::by(Scale::ONE, Rounding::Single), DType::I16)
+        e.narrowed(shares, DType::I16)
     }
+}
+
+/// The powers over their sum, once that has been shifted left by its headroom; and the headroom.
+pub(super) fn ratios(e: &mut Emitter, powers: ValueId, sum: ValueId) -> Result<(ValueId, ValueId), Reason> {
+    let headroom = e.headroom(sum)?;
+    let reciprocal = e.shift_left(sum, headroom).and_then(|normalized| e.half_reciprocal(normalized))?;
+    Ok((e.mul_fraction(powers, reciprocal)?, headroom))
+}
+
+/// The codes of [`ratios`]. The whole shift can be over 31, so the RESCALE does the last four bits.
+pub(super) fn shares(e: &mut Emitter, ratios: ValueId, headroom: ValueId, dtype: DType) -> Lowered {
+    let sixteenths = e.sub(38 - dtype.bits() as i32, headroom).and_then(|shift| e.shift_right(ratios, shift))?;
+    e.rescale(sixteenths, Rescaling::by(Scale::power_of_two(-4), Rounding::Single).to(dtype.lowest() as i32), dtype)
 }
 
 /// `table[127 - key]`, which is not negative, from one int8 TABLE for each byte. Every NPU takes those.

@@ -4,7 +4,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use layer_graph::{Activation, Bounds, Codes, Curve, Logistic, UnaryOperation};
 use tensor::{DType, Tensor};
-use tosa_ir::{Binary, Unary, ValueId};
+use tosa_ir::{Unary, ValueId};
 
 use super::Mapping;
 use crate::emit::{Emitter, Lowered, MAXIMUM};
@@ -23,12 +23,17 @@ impl Mapping<'_> {
             }
             (DType::I16, Activation::LeakyRelu { alpha }) => {
                 let (steps, positive) = (self.centred(0)?, self.requantized()?);
-                let signed = if alpha < 0.0 { self.emit.negate(steps)? } else { steps };
-                let negative = self.requantize(signed, f64::from(self.affine(0)?.scale) * f64::from(alpha.abs()))?;
+                let negative = self.leaked(steps, alpha)?;
                 self.emit.greater(0, steps).and_then(|is_negative| self.emit.select(is_negative, negative, positive))
             }
             _ => self.table(),
         }
+    }
+
+    /// The output's codes for `alpha` times steps of the input.
+    pub(super) fn leaked(&mut self, steps: ValueId, alpha: f32) -> Lowered {
+        let signed = if alpha < 0.0 { self.emit.negate(steps)? } else { steps };
+        self.requantize(signed, f64::from(self.affine(0)?.scale) * f64::from(alpha.abs()))
     }
 
     pub(super) fn unary(&mut self, operation: UnaryOperation) -> Lowered {
@@ -101,11 +106,10 @@ fn logistic(e: &mut Emitter, x: ValueId, function: &Logistic) -> Lowered {
     let coarse = e.shift_right(size, spare_bits)?;
     let (low, high) =
         (e.interpolate(coarse, &corners)?, e.add(coarse, 1).and_then(|next| e.interpolate(next, &corners))?);
-    let (slope, rest) = (e.sub(high, low)?, e.mask(size, (1 << spare_bits) - 1)?);
+    let (slope, rest) = (e.sub(high, low)?, e.low_bits(size, spare_bits)?);
     let (whole, part) = (e.shift_left(low, spare_bits)?, e.mul(slope, rest)?);
-    let (is_beyond, within) = (e.equal(size, end)?, e.add(whole, part)?);
-    let (excess, sign) = (e.select(is_beyond, function.limit(), within)?, e.shift_right(scaled, 31)?);
-    let signed = e.binary(Binary::BitwiseXor, excess, sign)?;
+    let excess = e.add(whole, part).and_then(|within| e.replace_where_equal(within, (size, end), function.limit()))?;
+    let signed = e.shift_right(scaled, 31).and_then(|sign| e.complement_by(excess, sign))?;
     if function.is_tanh {
         e.shift_right_rounding(signed, 8)
     } else {

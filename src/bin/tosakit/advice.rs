@@ -44,8 +44,9 @@ pub fn advice(error: &Error) -> Option<&'static str> {
             "nothing is cast or quantized for you: save the array in the type and shape that `tosakit show` lists"
         }
         Error::Unsupported(_) | Error::Load(LoadError::Unsupported(_)) => {
-            "`tosakit support` lists the layers and types that are supported"
+            "--from and --until take the part between such layers; `tosakit support` lists the supported ones"
         }
+        Error::BeyondTarget { .. } => "lower the original model with this --target",
         Error::Load(LoadError::UnknownCustom { .. }) => {
             "give it a function with `Options::register` of the Rust library"
         }

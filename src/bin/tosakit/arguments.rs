@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape};
+use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape, Target};
 
 #[derive(Args)]
 pub struct Source {
@@ -16,11 +16,22 @@ pub struct Source {
     /// The shape of an input, such as image=1x224x224x3; an open batch is otherwise 1
     #[arg(long, value_name = "NAME=SHAPE", value_parser = named_shape)]
     shape: Vec<(String, Shape)>,
+    /// Take only the part that starts at this layer; may be repeated
+    #[arg(long, value_name = "LAYER")]
+    from: Vec<String>,
+    /// Take only the part that ends with this layer; may be repeated
+    #[arg(long, value_name = "LAYER")]
+    until: Vec<String>,
 }
 
 impl Source {
     pub fn open(&self) -> Result<Model, Error> {
-        Model::open(&self.file, &ImportOptions { shapes: self.shape.clone(), signature: self.signature.clone() })
+        let options = ImportOptions { shapes: self.shape.clone(), signature: self.signature.clone() };
+        let model = Model::open(&self.file, &options)?;
+        if self.from.is_empty() && self.until.is_empty() {
+            return Ok(model);
+        }
+        model.cut(&self.from, &self.until).map_err(|error| self.blame(error))
     }
 
     /// Says that an error is about this file.
@@ -35,6 +46,13 @@ fn named_shape(text: &str) -> Result<(String, Shape), String> {
         Some((name.into(), extents.collect::<Option<_>>()?))
     });
     parsed.ok_or_else(|| "expected a name and extents, such as image=1x224x224x3".into())
+}
+
+#[derive(Args)]
+pub struct TargetChoice {
+    /// The TOSA that may be used: ethos-u55, ethos-u85, or profiles, extensions and a level, such as pro-int,ext-int16,8k
+    #[arg(long, value_name = "TARGET")]
+    pub target: Option<Target>,
 }
 
 #[derive(Args)]
@@ -64,7 +82,7 @@ impl Machine {
 #[group(multiple = false)]
 pub struct EngineChoice {
     /// Run the layers directly, without lowering them
-    #[arg(long)]
+    #[arg(long, conflicts_with = "target")]
     native: bool,
     /// Run TOSA one element at a time, as the specification has it
     #[arg(long)]

@@ -22,6 +22,7 @@ enum Command {
     #[command(after_help = examples(&[
         "lower model.tflite -o model.tosa",
         "lower model.tflite -o model.tosa --shape image=1x224x224x3",
+        "lower model.tflite -o model.tosa --target ethos-u55 --from first_conv --until logits",
     ]))]
     Lower(commands::Lower),
     /// Run a model or a TOSA graph on .npy inputs

@@ -1,10 +1,10 @@
 use std::fmt;
 
 use serde::Serialize;
-use tensor::{DType, Tensor};
+use tensor::{DType, Tensor, TensorType};
 
-use super::{Faults, rule, structure};
-use crate::{Graph, Op, Operator, Region};
+use super::{Faults, Operand, rule, structure};
+use crate::{Graph, Op};
 
 /// A set of size limits that an implementation promises to cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -55,27 +55,37 @@ impl Level {
             |faults: &mut Faults| rule!(faults, depth <= limit, LevelNesting, "nests {depth} deep, over {limit}");
         faults.at(|| "the graph".into(), checks);
         for region in &graph.regions {
-            for value in region.values.iter().filter(|value| value.ty.dtype != DType::Shape) {
-                let checks = |faults: &mut Faults| {
-                    let Limits { rank, log2_size, .. } = limits;
-                    let ty = &value.ty;
-                    let bytes = (ty.shape.count() as u128 * u128::from(ty.dtype.bits().max(8))).div_ceil(8);
-                    rule!(faults, ty.shape.rank() as i64 <= rank, LevelRank, "{ty} has a rank over {rank}");
-                    rule!(faults, bytes >> log2_size == 0, LevelSize, "{ty} takes 2^{log2_size} bytes or more");
-                };
-                faults.at(|| format!("tensor {:?}", value.name), checks);
+            for value in &region.values {
+                faults.at(|| format!("tensor {:?}", value.name), |faults| limits.check_type(&value.ty, faults));
             }
             let constants = region.constants();
             for operator in &region.operators {
-                faults.at(|| region.describe(operator), |faults| limits.check(region, operator, &constants, faults));
+                let (inputs, results) = (Operand::of(operator, region, &constants), operator.outputs.len());
+                faults.at(|| region.describe(operator), |faults| limits.check(&operator.op, &inputs, results, faults));
             }
         }
         faults.into_result()
     }
+
+    /// Checks one operator and all its tensors.
+    pub(super) fn check_operator(self, op: &Op, inputs: &[Operand], results: &[TensorType], faults: &mut Faults) {
+        let limits = self.limits();
+        inputs.iter().map(|input| input.ty).chain(results).for_each(|ty| limits.check_type(ty, faults));
+        limits.check(op, inputs, results.len(), faults);
+    }
 }
 
 impl Limits {
-    fn check(&self, region: &Region, operator: &Operator, constants: &[Option<&Tensor>], faults: &mut Faults) {
+    fn check_type(&self, ty: &TensorType, faults: &mut Faults) {
+        if ty.dtype != DType::Shape {
+            let Self { rank, log2_size, .. } = *self;
+            let bytes = (ty.shape.count() as u128 * u128::from(ty.dtype.bits().max(8))).div_ceil(8);
+            rule!(faults, ty.shape.rank() as i64 <= rank, LevelRank, "{ty} has a rank over {rank}");
+            rule!(faults, bytes >> log2_size == 0, LevelSize, "{ty} takes 2^{log2_size} bytes or more");
+        }
+    }
+
+    fn check(&self, op: &Op, inputs: &[Operand], results: usize, faults: &mut Faults) {
         let largest = |values: &[i32]| values.iter().copied().max().map_or(0, i64::from);
         let mut window = |reach: i64, pad: &[i32], stride: &[i32]| {
             let (reach, stride) = (reach.max(largest(pad)), largest(stride));
@@ -84,27 +94,27 @@ impl Limits {
         };
         // The extents of an operand from an axis on.
         let extents = |operand: usize, axis: usize| {
-            operator.inputs.get(operand).into_iter().flat_map(move |&value| region[value].ty.shape.iter().skip(axis))
+            inputs.get(operand).into_iter().flat_map(move |input| input.ty.shape.iter().skip(axis))
         };
-        match &operator.op {
+        match op {
             Op::AvgPool2d { pool, .. } | Op::MaxPool2d { pool, .. } => {
                 window(largest(&pool.kernel), &pool.pad, &pool.stride);
             }
             Op::Conv2d(c) | Op::Conv3d(c) | Op::TransposeConv2d(c) | Op::DepthwiseConv2d(c) => {
-                let kernel = extents(1, usize::from(!matches!(operator.op, Op::DepthwiseConv2d(_))));
+                let kernel = extents(1, usize::from(!matches!(op, Op::DepthwiseConv2d(_))));
                 let reach = c.dilation.iter().zip(kernel).map(|(&dilation, &taps)| i64::from(dilation) * taps as i64);
                 window(reach.max().unwrap_or(0), &c.pad, &c.stride);
             }
             Op::Fft2d { .. } | Op::Rfft2d { .. } => window(extents(0, 1).max().map_or(0, |&n| n as i64), &[], &[]),
             Op::Resize(_) => {
-                let scale = operator.inputs.get(1).and_then(|value| constants[value.index()]);
+                let scale = inputs.get(1).and_then(|input| input.value);
                 for [n, d] in scale.map(Tensor::ints).unwrap_or_default().as_chunks().0 {
                     rule!(faults, n / d.max(&1) <= self.scale, LevelScale, "scale {n}/{d} is over {}", self.scale);
                 }
             }
             Op::Concat { .. } | Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. } => {
-                let inputs = operator.inputs.len().saturating_sub(matches!(operator.op, Op::CondIf { .. }).into());
-                let (len, limit) = (inputs.max(operator.outputs.len()) as i64, self.list_length);
+                let inputs = inputs.len().saturating_sub(matches!(op, Op::CondIf { .. }).into());
+                let (len, limit) = (inputs.max(results) as i64, self.list_length);
                 rule!(faults, len <= limit, LevelListLength, "a list of {len} tensors is longer than {limit}");
             }
             _ => {}

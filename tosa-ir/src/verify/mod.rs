@@ -1,20 +1,24 @@
 //! The rules of the specification, written once for the builder, the reader and the validator.
 
 mod level;
+mod npu;
 mod requirements;
 mod rule;
 mod shapes;
 mod structure;
+mod target;
 mod types;
 mod windows;
 
 pub use level::Level;
+pub use npu::Npu;
 pub use requirements::{Extension, Profile, Requirements};
 pub(crate) use rule::rule;
 pub use rule::{Fault, Faults, Rule};
+pub use target::{Target, UnknownTarget};
 use tensor::{DType, Tensor, TensorType};
 
-use crate::{Graph, Op};
+use crate::{Graph, Op, Operator, Region, ValueId};
 
 /// What the rules know of an operand.
 #[derive(Clone, Copy)]
@@ -22,6 +26,14 @@ pub struct Operand<'a> {
     pub ty: &'a TensorType,
     /// Rules on an operand's elements wait until they are known, which for a dynamic operand is during a run.
     pub value: Option<&'a Tensor>,
+}
+
+impl<'a> Operand<'a> {
+    /// `constants` are the region's.
+    fn of(operator: &Operator, region: &'a Region, constants: &[Option<&'a Tensor>]) -> Vec<Self> {
+        let operand = |&value: &ValueId| Self { ty: &region[value].ty, value: constants[value.index()] };
+        operator.inputs.iter().map(operand).collect()
+    }
 }
 
 impl Graph {

@@ -2,10 +2,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
-use tensor::DType;
+use tensor::{DType, TensorType};
 
-use super::Level;
-use crate::{Binary, Graph, Op, Operator, Region, RoundingMode};
+use super::{Level, Operand};
+use crate::{Binary, Graph, Op, RoundingMode};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Profile {
@@ -28,6 +28,17 @@ pub enum Extension {
     InexactRound,
 }
 
+impl Profile {
+    pub const ALL: [Self; 2] = [Self::Int, Self::Fp];
+}
+
+impl Extension {
+    pub const ALL: [Self; 11] = {
+        use Extension::*;
+        [Int16, Int4, Bf16, Fp8E4M3, Fp8E5M2, Fft, Variable, ControlFlow, Dynamic, DoubleRound, InexactRound]
+    };
+}
+
 /// What an implementation must support to run a graph.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Requirements {
@@ -41,38 +52,51 @@ impl Requirements {
     /// `graph` has passed [`Graph::verify`].
     pub fn of(graph: &Graph) -> Self {
         let level = if Level::EightK.check(graph).is_ok() { Level::EightK } else { Level::None };
-        let mut needs = Self { profiles: BTreeSet::new(), extensions: BTreeSet::new(), level };
-        for (_, ty) in graph.variables() {
-            needs.extensions.insert(Extension::Variable);
-            needs.profiles.insert(if ty.dtype.is_float() { Profile::Fp } else { Profile::Int });
-        }
+        let mut all = Self { profiles: BTreeSet::new(), extensions: BTreeSet::new(), level };
+        graph.variables().into_iter().for_each(|(_, ty)| all.add(Needs::of_variable(ty)));
         for region in &graph.regions {
             let constants = region.constants();
             for operator in &region.operators {
-                needs.add_types(region, operator);
-                needs.extensions.extend(own_extension(&operator.op));
-                if compile_time_operands(operator).iter().any(|value| constants[value.index()].is_none()) {
-                    needs.extensions.insert(Extension::Dynamic);
-                }
+                let inputs = Operand::of(operator, region, &constants);
+                all.add(Needs::of_operator(&operator.op, &inputs, &region.types(&operator.outputs)));
             }
         }
-        needs
+        all
+    }
+
+    fn add(&mut self, needs: Needs) {
+        self.profiles.extend(needs.profile);
+        self.extensions.extend(needs.extensions);
+    }
+}
+
+/// The requirements of one operator or variable.
+pub(super) struct Needs {
+    /// None when either will do.
+    pub profile: Option<Profile>,
+    pub extensions: Vec<Extension>,
+}
+
+impl Needs {
+    pub fn of_variable(ty: &TensorType) -> Self {
+        let profile = if ty.dtype.is_float() { Profile::Fp } else { Profile::Int };
+        Self { profile: Some(profile), extensions: vec![Extension::Variable] }
     }
 
     /// An extension of a type stands for the profile that it extends, too.
-    fn add_types(&mut self, region: &Region, operator: &Operator) {
-        let Operator { op, inputs, outputs, .. } = operator;
-        if matches!(op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. }) {
-            return;
-        }
-        let dtypes: Vec<DType> = inputs.iter().chain(outputs).map(|&value| region[value].ty.dtype).collect();
-        let extensions: Vec<Extension> = dtypes.iter().filter_map(|&dtype| type_extension(op, dtype)).collect();
-        if dtypes.iter().any(|dtype| dtype.is_float()) {
-            self.profiles.insert(Profile::Fp);
-        } else if !extensions.is_empty() || !is_in_both_profiles(op, &dtypes) {
-            self.profiles.insert(Profile::Int);
-        }
-        self.extensions.extend(extensions);
+    pub fn of_operator(op: &Op, inputs: &[Operand], results: &[TensorType]) -> Self {
+        let takes_any_type = matches!(op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. });
+        let types = inputs.iter().map(|input| input.ty).chain(results).filter(|_| !takes_any_type);
+        let dtypes: Vec<DType> = types.map(|ty| ty.dtype).collect();
+        let mut extensions: Vec<Extension> = dtypes.iter().filter_map(|&dtype| type_extension(op, dtype)).collect();
+        let profile = if dtypes.iter().any(|dtype| dtype.is_float()) {
+            Some(Profile::Fp)
+        } else {
+            (!extensions.is_empty() || !is_in_both_profiles(op, &dtypes)).then_some(Profile::Int)
+        };
+        let is_dynamic = compile_time_operands(op, inputs).iter().any(|operand| operand.value.is_none());
+        extensions.extend(own_extension(op).into_iter().chain(is_dynamic.then_some(Extension::Dynamic)));
+        Self { profile, extensions }
     }
 }
 
@@ -114,15 +138,15 @@ fn own_extension(op: &Op) -> Option<Extension> {
 }
 
 /// The operands that must be constants without the dynamic extension. They are always the last ones.
-fn compile_time_operands(operator: &Operator) -> &[crate::ValueId] {
-    let first = match operator.op {
+fn compile_time_operands<'a>(op: &Op, inputs: &'a [Operand<'a>]) -> &'a [Operand<'a>] {
+    let first = match op {
         Op::Conv2d(_) | Op::Conv3d(_) | Op::DepthwiseConv2d(_) | Op::TransposeConv2d(_) => 3,
         Op::MatMul | Op::Mul => 2,
         Op::AvgPool2d { .. } | Op::Table | Op::Negate | Op::Rescale(_) => 1,
         Op::Pad | Op::Reshape | Op::Slice | Op::Tile | Op::Resize(_) => 1,
-        _ => operator.inputs.len(),
+        _ => inputs.len(),
     };
-    &operator.inputs[first..]
+    &inputs[first..]
 }
 
 /// Writes the specification's name, such as `PRO-INT` or `EXT-DOUBLEROUND`, as text and in JSON.

@@ -94,6 +94,18 @@ pub enum Rule {
     LevelScale,
     LevelListLength,
     LevelNesting,
+
+    // What else a target may lack
+    TargetProfile,
+    TargetExtension,
+    TargetNpu,
+}
+
+impl Rule {
+    /// Whether a graph that breaks it is still valid, and only beyond some level or target.
+    pub fn is_limit(self) -> bool {
+        self as u8 >= Self::LevelRank as u8
+    }
 }
 
 /// One broken rule.

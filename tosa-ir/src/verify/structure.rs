@@ -100,8 +100,7 @@ fn operators(graph: &Graph, region: &Region, faults: &mut Faults) {
     }
     let constants = region.constants();
     for operator in &region.operators {
-        let operand = |&value: &crate::ValueId| Operand { ty: &region[value].ty, value: constants[value.index()] };
-        let inputs: Vec<_> = operator.inputs.iter().map(operand).collect();
+        let inputs = Operand::of(operator, region, &constants);
         if !inputs.iter().all(|input| has_valid_extents(input.ty)) {
             continue;
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use tosakit::{Error, KernelTime, Timing};
 
 use super::{count, json};
-use crate::arguments::{EngineChoice, Machine, Source};
+use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
 use crate::inputs::Inputs;
 use crate::{Outcome, files};
 
@@ -15,6 +15,8 @@ use crate::{Outcome, files};
 pub struct Bench {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    choice: TargetChoice,
     /// Inferences to time
     #[arg(long, value_name = "N", default_value = "100")]
     iterations: NonZeroUsize,
@@ -38,7 +40,9 @@ pub struct Bench {
 impl Bench {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
-        let mut runner = model.load(self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
+        let mut runner = model
+            .load_for(self.choice.target, self.engine.engine(), &options)
+            .map_err(|error| self.source.blame(error))?;
         let sets = if self.inputs.is_empty() { Vec::new() } else { self.inputs.sets(runner.inputs())? };
         let inputs = match &sets[..] {
             [] => model.seeded_inputs(1),

@@ -9,7 +9,7 @@ use tosakit::tosa::flatbuffer;
 use tosakit::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tensor};
 
 use super::{findings, json};
-use crate::arguments::{Machine, Source};
+use crate::arguments::{Machine, Source, TargetChoice};
 use crate::inputs::{self, InputFiles, Inputs};
 use crate::{Outcome, Status, files, terminal};
 
@@ -17,11 +17,13 @@ use crate::{Outcome, Status, files, terminal};
 pub struct Check {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    choice: TargetChoice,
     /// Check this file instead of a fresh lowering; it need not have the layers' names
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "target")]
     tosa: Option<PathBuf>,
     /// Check the .npy files in this folder instead: the layers' results from an NPU or a simulator
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["tosa", "trials", "seed"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["tosa", "target", "trials", "seed"])]
     against: Option<PathBuf>,
     #[command(flatten)]
     inputs: Inputs,
@@ -72,6 +74,7 @@ impl Check {
         let bar = terminal::progress(given.as_ref().map_or(usize::MAX, |given| given.sets.len()));
         let options = CheckOptions {
             tosa,
+            target: self.choice.target,
             inputs: Vec::new(),
             source: given.clone().map(|given| given as _),
             trials: self.trials.get(),

@@ -7,13 +7,15 @@ use tosakit::tosa::{Op, ValueId, flatbuffer};
 use tosakit::{DType, Error, LowerOptions, Model, Shape};
 
 use super::{count, json};
-use crate::arguments::Source;
+use crate::arguments::{Source, TargetChoice};
 use crate::{Outcome, files};
 
 #[derive(Args)]
 pub struct Lower {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    choice: TargetChoice,
     /// The .tosa file to write
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -54,6 +56,7 @@ impl Lower {
         let model = self.source.open()?;
         let mut options = LowerOptions::default();
         options.custom_operators = self.custom;
+        options.target = self.choice.target;
         let graph = model.lower_with(options).map_err(|error| self.source.blame(error))?;
         let file = flatbuffer::write(&graph);
         files::write(&self.output, |target| target.write_all(&file))?;

@@ -3,10 +3,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use tosakit::{Error, Model, Port, Runner, Tensor, dump_name};
+use tosakit::{Error, Port, Runner, Tensor, dump_name};
 
 use super::{count, json};
-use crate::arguments::{EngineChoice, Machine, Source};
+use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
 use crate::inputs::{InputSet, Inputs};
 use crate::{Outcome, files, terminal};
 
@@ -15,12 +15,14 @@ pub struct Run {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
+    choice: TargetChoice,
+    #[command(flatten)]
     inputs: Inputs,
     /// Where to write output_0.npy, output_1.npy, ...
     #[arg(long, short, value_name = "DIR", default_value = ".")]
     output_dir: PathBuf,
     /// Also write the inputs and every layer's result to this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with = "target")]
     dump: Option<PathBuf>,
     /// Run this many times, keeping state, and write the last outputs
     #[arg(long, value_name = "N", default_value = "1")]
@@ -43,8 +45,11 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
-        let load = if self.dump.is_some() { Model::load_observed } else { Model::load };
-        let mut runner = load(&model, self.engine.engine(), &options).map_err(|error| self.source.blame(error))?;
+        let loaded = match self.dump {
+            Some(_) => model.load_observed(self.engine.engine(), &options),
+            None => model.load_for(self.choice.target, self.engine.engine(), &options),
+        };
+        let mut runner = loaded.map_err(|error| self.source.blame(error))?;
         drop(model);
         let (sets, outputs) = (self.inputs.sets(runner.inputs())?, runner.outputs().to_vec());
         let variables: Vec<Port> = runner.variables().cloned().collect();

@@ -1,11 +1,11 @@
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use tosakit::Error;
 use tosakit::tosa::verify::{Level, Requirements};
 use tosakit::tosa::{Fault, Faults, flatbuffer};
+use tosakit::{Error, Model};
 
 use super::{count, json};
-use crate::arguments::Source;
+use crate::arguments::{Source, TargetChoice};
 use crate::terminal::{bad, good};
 use crate::{Outcome, Status};
 
@@ -13,8 +13,10 @@ use crate::{Outcome, Status};
 pub struct Validate {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    choice: TargetChoice,
     /// The level whose limits the graph must keep
-    #[arg(long, default_value = "8k", ignore_case = true)]
+    #[arg(long, default_value = "8k", ignore_case = true, conflicts_with = "target")]
     level: LevelName,
     /// Report as JSON
     #[arg(long)]
@@ -49,8 +51,10 @@ struct Report {
 impl Validate {
     pub fn execute(self) -> Result<Outcome, Error> {
         let level = Level::from(self.level);
-        let verdict = match self.source.open().and_then(|model| model.lower().map_err(|error| self.source.blame(error)))
+        let lower = |model: Model| self.choice.target.map_or_else(|| model.lower(), |target| model.lower_for(target));
+        let verdict = match self.source.open().and_then(|model| lower(model).map_err(|error| self.source.blame(error)))
         {
+            Ok(graph) if self.choice.target.is_some() => Ok(Requirements::of(&graph)),
             Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
             Err(error) => match error.cause() {
                 Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph })
@@ -58,6 +62,7 @@ impl Validate {
                     let over_limits = level.check(graph).err().unwrap_or_default();
                     Err(Faults([faults.clone(), over_limits.0].concat()))
                 }
+                Error::BeyondTarget { faults, .. } => Err(faults.clone()),
                 _ => return Err(error),
             },
         };
