@@ -37,6 +37,8 @@ pub enum Error {
     Load(#[from] LoadError),
     #[error(transparent)]
     Run(#[from] RunError),
+    #[error(transparent)]
+    Picture(#[from] picture::TooLarge),
     /// A request that does not fit the model.
     #[error("{0}")]
     Usage(String),

@@ -25,6 +25,7 @@ mod diff;
 mod error;
 mod model;
 mod observe;
+mod pictures;
 mod runner;
 mod seeded;
 mod snapshot;
@@ -39,6 +40,8 @@ pub use layer_graph as layers;
 pub use layer_graph::tflite::Options as ImportOptions;
 pub use lowering::Options as LowerOptions;
 pub use model::Model;
+/// Graphs as dot, SVG and HTML.
+pub use picture;
 pub use runner::{Engine, Runner};
 pub use runtime::{CustomOperator, Isa, LoadError, Options, Port, RunError};
 pub use snapshot::snapshot_changes;

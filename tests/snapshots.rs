@@ -45,6 +45,19 @@ fn a_change_fails_until_it_is_accepted() {
 }
 
 #[test]
+fn each_target_has_its_own_snapshots() {
+    let folder = Folder::new();
+    for flags in ["", " --target ethos-u55"] {
+        folder.fails(&format!("snapshot .{flags}"), 1, &["1 model: 1 new"]);
+        folder.succeeds(&format!("snapshot . --update{flags}"));
+    }
+    assert_eq!(folder.succeeds("snapshot ."), "1 model: 1 unchanged\n");
+    let stored = folder.read("model.tflite.snapshot-ethos-u55");
+    assert_ne!(stored, folder.read("model.tflite.snapshot"));
+    assert!(folder.succeeds("show model.tflite --target ethos-u55").as_bytes().starts_with(&stored));
+}
+
+#[test]
 fn an_update_loses_nothing() {
     let folder = Folder::new();
     folder.write("gone.tflite.snapshot", "tosa_text 1");

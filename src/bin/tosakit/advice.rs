@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use tosakit::layers::{armnn, json, tflite};
-use tosakit::tosa::flatbuffer;
+use tosakit::tosa::{flatbuffer, text};
 use tosakit::{Error, LoadError, RunError, npy};
 
 pub fn advice(error: &Error) -> Option<&'static str> {
@@ -38,7 +38,8 @@ pub fn advice(error: &Error) -> Option<&'static str> {
         Error::Json(json::Error::Syntax(_) | json::Error::Graph(_)) => {
             "`tosakit show MODEL -o graph.json` writes a valid graph to compare with"
         }
-        Error::Json(json::Error::Version(_)) => "use a later tosakit",
+        Error::Json(json::Error::Version(_)) | Error::Text(text::Error::Version(_)) => "use a later tosakit",
+        Error::Text(text::Error::Encoding) => "save the file as UTF-8",
         Error::Npy(npy::Error::Header(_)) => "write each tensor to a file of its own with `numpy.save`",
         Error::Npy(npy::Error::Type { .. } | npy::Error::Element(_)) | Error::Run(RunError::Type { .. }) => {
             "nothing is cast or quantized for you: save the array in the type and shape that `tosakit show` lists"

@@ -2,9 +2,11 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
-use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape, Target};
+use tosakit::picture::Page;
+use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape, Target, tosa};
 
 #[derive(Args)]
 pub struct Source {
@@ -34,6 +36,11 @@ impl Source {
         model.cut(&self.from, &self.until).map_err(|error| self.blame(error))
     }
 
+    /// The file's name, for the top of a page.
+    pub fn title(&self) -> String {
+        self.file.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
     /// Says that an error is about this file.
     pub fn blame(&self, error: Error) -> Error {
         Error::in_file(&self.file, error)
@@ -53,6 +60,16 @@ pub struct TargetChoice {
     /// The TOSA that may be used: ethos-u55, ethos-u85, or profiles, extensions and a level, such as pro-int,ext-int16,8k
     #[arg(long, value_name = "TARGET")]
     pub target: Option<Target>,
+}
+
+impl TargetChoice {
+    pub fn lower(&self, model: &Model) -> Result<Arc<tosa::Graph>, Error> {
+        self.target.map_or_else(|| model.lower(), |target| model.lower_for(target))
+    }
+
+    pub fn page(&self, model: &Model) -> Result<Page, Error> {
+        model.page(self.target.map(|target| model.lower_for(target)).transpose()?.as_deref())
+    }
 }
 
 #[derive(Args)]

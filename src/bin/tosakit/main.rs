@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod files;
 mod inputs;
+mod report;
 mod terminal;
 
 use std::io::{self, Write};
@@ -45,8 +46,8 @@ enum Command {
     /// List what is wrong with a TOSA graph, or what it needs of an implementation
     #[command(after_help = examples(&["validate model.tosa"]))]
     Validate(commands::Validate),
-    /// Print a model's layers or a TOSA graph, or write them as JSON or TOSA text
-    #[command(after_help = examples(&["show model.tflite", "show model.tflite -o model.json"]))]
+    /// Print a model's layers or a TOSA graph, or write them as a picture, JSON or TOSA text
+    #[command(after_help = examples(&["show model.tflite", "show model.tflite -o model.html", "show model.tosa -o model.txt"]))]
     Show(commands::Show),
     /// Compare two graphs by structure, whatever their names and order of operators
     #[command(after_help = examples(&["diff old.tosa new.tosa"]))]

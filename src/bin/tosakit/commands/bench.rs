@@ -9,9 +9,11 @@ use tosakit::{Error, KernelTime, Timing};
 use super::{count, json};
 use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
 use crate::inputs::Inputs;
+use crate::report::ReportFile;
 use crate::{Outcome, files};
 
 #[derive(Args)]
+#[command(mut_arg("report", |report| report.conflicts_with("reference")))]
 pub struct Bench {
     #[command(flatten)]
     source: Source,
@@ -32,6 +34,8 @@ pub struct Bench {
     /// Write the kernels' times as a Chrome trace
     #[arg(long, value_name = "FILE", requires = "profile")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    page: ReportFile,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -40,6 +44,7 @@ pub struct Bench {
 impl Bench {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
+        let page = self.page.draft(&self.source, None, &model, &self.choice)?;
         let mut runner = model
             .load_for(self.choice.target, self.engine.engine(), &options)
             .map_err(|error| self.source.blame(error))?;
@@ -50,14 +55,16 @@ impl Bench {
             _ => return Err(Error::Usage("bench takes one file for each input".into())),
         };
         let timing = runner.bench(&inputs, self.iterations.get())?;
-        let kernels = self.profile.then(|| runner.profile(&inputs, self.iterations.get())).transpose()?;
+        let is_profiled = self.profile || page.is_some();
+        let kernels = is_profiled.then(|| runner.profile(&inputs, self.iterations.get())).transpose()?;
+        page.zip(kernels.as_ref()).map_or(Ok(()), |(page, kernels)| page.write(&timing.overlay(kernels)))?;
         if let Some((path, kernels)) = self.trace.as_ref().zip(kernels.as_ref()) {
             let read: Vec<_> =
                 sets.iter().flat_map(|set| &set.files).chain([&self.source.file]).map(PathBuf::as_path).collect();
             files::protect(&read, std::slice::from_ref(path))?;
             files::write(path, |file| file.write_all(trace(kernels).as_bytes()))?;
         }
-        let report = Report { timing, kernels };
+        let report = Report { timing, kernels: kernels.filter(|_| self.profile) };
         Ok(Outcome::fine(if self.json { json(&report) } else { report.text() }))
     }
 }

@@ -11,6 +11,7 @@ use tosakit::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tenso
 use super::{findings, json};
 use crate::arguments::{Machine, Source, TargetChoice};
 use crate::inputs::{self, InputFiles, Inputs};
+use crate::report::ReportFile;
 use crate::{Outcome, Status, files, terminal};
 
 #[derive(Args)]
@@ -41,6 +42,8 @@ pub struct Check {
     reproduce: Option<PathBuf>,
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    page: ReportFile,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -63,6 +66,7 @@ impl Check {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (runtime, model) = (self.machine.options()?, self.source.open()?);
         let tosa = self.tosa.as_ref().map(|path| Model::open(path, &Default::default())?.lower()).transpose()?;
+        let page = self.page.draft(&self.source, self.tosa.as_deref().zip(tosa.as_ref()), &model, &self.choice)?;
         let given = match &model {
             Model::Layers(graph) if !self.inputs.is_empty() => {
                 let ports = Port::of_layers(graph, &graph.inputs());
@@ -94,6 +98,7 @@ impl Check {
         };
         drop(options);
         let mut report = Report { check: check.map_err(|error| self.source.blame(error))?, reproduction: Vec::new() };
+        page.map_or(Ok(()), |page| page.write_check(&report.check))?;
 
         if let (Some(folder), Some(reproduction)) = (&self.reproduce, &report.check.reproduction) {
             let sets = given.iter().flat_map(|given| &given.sets).flat_map(|set| &set.files);

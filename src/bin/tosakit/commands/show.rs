@@ -6,14 +6,14 @@ use tosakit::layers::{Graph, Layer, LayerKind, json};
 use tosakit::tosa::text;
 use tosakit::{Error, Model};
 
-use crate::arguments::Source;
+use crate::arguments::{Source, TargetChoice};
 use crate::{Outcome, files};
 
 #[derive(Args)]
 pub struct Show {
     #[command(flatten)]
     source: Source,
-    /// Write this file: the layers for .json, and TOSA text for any other ending
+    /// Write this file: a picture for .html, .svg or .dot, the layers for .json, and else TOSA text
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Show the layers as they are lowered and run: after folding and fusing
@@ -22,15 +22,21 @@ pub struct Show {
     /// Show a model's TOSA graph instead of its layers
     #[arg(long, conflicts_with = "optimized")]
     lowered: bool,
+    #[command(flatten)]
+    choice: TargetChoice,
 }
 
 impl Show {
     pub fn execute(self) -> Result<Outcome, Error> {
         files::protect(&[&self.source.file], self.output.as_slice())?;
-        let model = match self.source.open()? {
-            model if self.optimized => model.optimized(),
-            model if self.lowered => Model::Tosa(model.lower().map_err(|error| self.source.blame(error))?),
-            model => model,
+        let model = self.source.open()?;
+        let model = if self.optimized { model.optimized() } else { model };
+        let ending =
+            self.output.as_deref().and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
+        // Only a page has room for both the layers and what a target makes of them.
+        let model = match self.lowered || self.choice.target.is_some() && ending != "html" {
+            true => Model::Tosa(self.choice.lower(&model).map_err(|error| self.source.blame(error))?),
+            false => model,
         };
         let Some(path) = &self.output else {
             return Ok(Outcome::fine(match &model {
@@ -40,22 +46,27 @@ impl Show {
                 Model::Tosa(graph) => text::write(graph),
             }));
         };
-        let contents = self.contents(&model, path)?;
+        let contents = self.contents(&model, path, &ending)?;
         files::write(path, |file| file.write_all(contents.as_bytes()))?;
         Ok(Outcome::fine(format!("wrote {}\n", path.display())))
     }
 
-    fn contents(&self, model: &Model, path: &Path) -> Result<String, Error> {
+    fn contents(&self, model: &Model, path: &Path, ending: &str) -> Result<String, Error> {
         let refuse = |reason: &str| Err(Error::in_file(path, Error::Usage(reason.into())));
-        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match (ending.as_str(), model) {
+        let blame = |error| self.source.blame(error);
+        match (ending, model) {
             ("json", Model::Layers(graph)) => Ok(json::write(graph)),
             ("json", Model::Tosa(_)) => {
                 refuse("JSON holds layers, which a TOSA graph no longer has; write a .txt file")
             }
             ("tosa", _) => refuse("a .tosa file is written by `tosakit lower`; for TOSA text, write a .txt file"),
-            ("tflite" | "armnn" | "mlir" | "png" | "jpg" | "jpeg" | "pdf", _) => refuse("show writes .txt and .json"),
-            _ => Ok(text::write(&*model.lower().map_err(|error| self.source.blame(error))?)),
+            ("tflite" | "armnn" | "mlir" | "htm" | "png" | "jpg" | "jpeg" | "pdf", _) => {
+                refuse("show writes .html, .svg, .dot, .json and .txt")
+            }
+            ("html", _) => Ok(self.choice.page(model).map_err(blame)?.html(&self.source.title(), None)),
+            ("svg", _) => model.diagram().svg().map_err(|error| blame(error.into())),
+            ("dot" | "gv", _) => Ok(model.diagram().dot()),
+            _ => Ok(text::write(&*model.lower().map_err(blame)?)),
         }
     }
 }

@@ -10,10 +10,8 @@ use tosakit::tosa::text;
 use tosakit::{Error, Model, snapshot_changes};
 
 use super::{count, json};
+use crate::arguments::TargetChoice;
 use crate::{Outcome, Status, files, terminal};
-
-/// Added to a model's file name.
-const ENDING: &str = "snapshot";
 
 #[derive(Args)]
 pub struct Snapshot {
@@ -23,6 +21,8 @@ pub struct Snapshot {
     /// Accept the changes: write the snapshots that differ or are missing
     #[arg(long)]
     update: bool,
+    #[command(flatten)]
+    choice: TargetChoice,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -57,7 +57,7 @@ enum State {
 
 impl Snapshot {
     pub fn execute(self) -> Result<Outcome, Error> {
-        let models = self.folders.iter().map(|folder| models(folder)).collect::<Result<Vec<_>, _>>()?;
+        let models = self.folders.iter().map(|folder| models(folder, &self.ending())).collect::<Result<Vec<_>, _>>()?;
         let entry = |path: &PathBuf| {
             let (state, detail) = self.compare(path).unwrap_or_else(|error| (State::Failed, error.to_string()));
             Entry { model: path.display().to_string(), state, detail }
@@ -71,13 +71,18 @@ impl Snapshot {
         Ok(Outcome { report: if self.json { json(&report) } else { terminal::changes(report.text()) }, status })
     }
 
+    /// Added to a model's file name. Each target has snapshots of its own.
+    fn ending(&self) -> String {
+        self.choice.target.map_or("snapshot".into(), |target| format!("snapshot-{target}").to_lowercase())
+    }
+
     fn compare(&self, model: &Path) -> Result<(State, String), Error> {
         if !model.exists() {
             return Ok((State::Missing, String::new()));
         }
-        let fresh =
-            Model::open(model, &Default::default())?.snapshot().map_err(|error| Error::in_file(model, error))?;
-        let path = model.with_added_extension(ENDING);
+        let graph = self.choice.lower(&Model::open(model, &Default::default())?);
+        let fresh = text::snapshot(&*graph.map_err(|error| Error::in_file(model, error))?);
+        let path = model.with_added_extension(self.ending());
         let (state, changes) = match fs::read(&path).map_err(Error::from).and_then(|old| snapshot_changes(&old, &fresh))
         {
             Ok(changes) if changes.is_empty() => return Ok((State::Same, changes)),
@@ -96,13 +101,13 @@ impl Snapshot {
 }
 
 /// A folder's models, with those that only a snapshot tells of.
-fn models(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
+fn models(folder: &Path, snapshot_ending: &str) -> Result<BTreeSet<PathBuf>, Error> {
     let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
     let model = |path: PathBuf| {
         let is_hidden = path.file_name()?.as_encoded_bytes().starts_with(b".");
         match path.extension().and_then(OsStr::to_str)?.to_ascii_lowercase().as_str() {
             _ if is_hidden || path.is_dir() => None,
-            ENDING => Some(path.with_extension("")),
+            ending if ending == snapshot_ending => Some(path.with_extension("")),
             "tflite" | "armnn" | "tosa" => Some(path),
             "json" if !fs::read(&path).is_ok_and(|file| is_other_json(&file)) => Some(path),
             "txt" if fs::read(&path).is_ok_and(|file| text::decode(&file).is_ok()) => Some(path),
