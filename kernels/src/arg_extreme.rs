@@ -42,37 +42,49 @@ impl ArgExtreme {
         let [_, length, inner] = self.shape;
         let splat = |value: i32| S::i32s::splat(simd, value);
         let lane_numbers = S::i32s::from_fn(simd, |lane| lane as i32);
+        let mut rows = task.rows.clone();
         if inner == 1 && size_of::<T>() <= 2 && length <= 1 << 15 {
             // A key and its position share a lane, so one maximum finds both.
-            let (whole, from_end) = ((length - 1) / S::LANES * S::LANES, splat(length as i32 - 1) - lane_numbers);
-            let in_tail = from_end.simd_ge(whole as i32);
-            for first in task.rows.clone().step_by(S::LANES) {
+            while let Some(block) =
+                input[rows.start * length..].get(..S::LANES * (length + 1)).filter(|_| rows.len() >= S::LANES)
+            {
+                let mut best = [splat(i32::MIN); 16];
+                simd::steps(
+                    length,
+                    S::LANES,
+                    #[inline(always)]
+                    |start| {
+                        let from_end = splat((length - 1 - start) as i32) - lane_numbers;
+                        let (is_inside, bits) = (from_end.simd_ge(0), from_end | -i32::from(self.least) << 16);
+                        simd::unroll::<16>(
+                            #[inline(always)]
+                            |row| {
+                                if row < S::LANES {
+                                    // SAFETY: the block has a vector more than its rows.
+                                    let source = unsafe {
+                                        block.get_unchecked(row * length + start..).get_unchecked(..S::LANES)
+                                    };
+                                    best[row] = is_inside.select(
+                                        best[row].max((simd::load_lanes(simd, source) << 16) ^ bits),
+                                        best[row],
+                                    );
+                                }
+                            },
+                        );
+                    },
+                );
                 let best = simd::fold_each(
                     simd,
                     #[inline(always)]
-                    |row| {
-                        let block = &input[(first + row).min(task.rows.end - 1) * length..];
-                        let mut best = in_tail.select(
-                            (self.keys::<S, T, FLOAT>(simd, &block[whole..]) << 16) | (from_end - whole as i32),
-                            splat(i32::MIN),
-                        );
-                        let mut start = 0;
-                        while start < whole {
-                            best = best.max(
-                                (self.keys::<S, T, FLOAT>(simd, &block[start..]) << 16) | (from_end - start as i32),
-                            );
-                            start += S::LANES;
-                        }
-                        best
-                    },
+                    |row| best[row],
                     #[inline(always)]
                     |a, b| a.max(b),
                 );
-                simd::store(splat(length as i32 - 1) - (best & 0xffff), &mut output[first - task.rows.start..]);
+                simd::store(splat(length as i32 - 1) - (best & 0xffff), &mut output[rows.start - task.rows.start..]);
+                rows.start += S::LANES;
             }
-            return;
         }
-        for (row, result) in task.rows.zip(0..) {
+        for (row, result) in rows.clone().zip(rows.start - task.rows.start..) {
             let block = &input[row * length * inner..];
             if inner == 1 {
                 let (mut best, mut best_at) = (splat(i32::MIN), splat(0));

@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use fearless_simd::{Fallback, Level};
+use tensor::DType;
 
 use crate::simd::{Lanes, Vectors};
 use crate::{Footprint, Kernel, Task, Violation};
@@ -96,7 +97,10 @@ impl Isa {
     }
 
     pub(crate) fn vectors(self) -> Vectors {
-        with_lanes!(self, simd => Vectors::of(simd))
+        fn of<S: Lanes>(_: S) -> Vectors {
+            Vectors::of::<S>()
+        }
+        with_lanes!(self, simd => of(simd))
     }
 
     fn names() -> String {
@@ -126,6 +130,11 @@ impl fmt::Display for Isa {
 /// A kernel that is generic over the vector width. `run` must be `#[inline(always)]`.
 pub(crate) trait Portable: Send + Sync + 'static {
     fn footprint(&self) -> Footprint;
+
+    fn multiplies(&self) -> Option<(DType, usize)> {
+        None
+    }
+
     fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation>;
 }
 
@@ -137,6 +146,10 @@ struct Bound<K> {
 impl<K: Portable> Kernel for Bound<K> {
     fn footprint(&self) -> Footprint {
         self.kernel.footprint()
+    }
+
+    fn multiplies(&self) -> Option<(DType, usize)> {
+        self.kernel.multiplies()
     }
 
     fn run(&self, task: Task) -> Result<(), Violation> {

@@ -9,6 +9,7 @@
 
 mod arg_extreme;
 mod convolution;
+mod crew;
 mod elementwise;
 mod isa;
 mod movement;
@@ -23,6 +24,7 @@ use std::ops::Range;
 
 pub use arg_extreme::ArgExtreme;
 pub use convolution::{Convolution, Epilogue, MatMul, Mixing, Requantize};
+pub use crew::Crew;
 pub use elementwise::{Lane, LaneOp, Program, ScalarOp};
 pub use isa::{Isa, UnknownIsa};
 pub use movement::{Concat, Gather, Pad, Rearrange};

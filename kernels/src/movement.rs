@@ -1,10 +1,12 @@
 //! Kernels that move elements without looking at them.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x16, u16x8, u64x2};
 use tensor::Tensor;
 
 use crate::isa::Portable;
-use crate::simd::{self, Lanes};
+use crate::simd::{self, Lanes, apart};
 use crate::{Footprint, Isa, Kernel, Task, View, Violation};
 
 /// Evaluates `$body` with `$word` an unsigned integer of `$bytes` bytes.
@@ -31,10 +33,59 @@ pub struct Rearrange {
 }
 
 impl Rearrange {
-    const ROW: usize = 1024;
-
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
         isa.bind(self)
+    }
+
+    /// The elements in a row of the kernel.
+    fn row(&self) -> usize {
+        self.view.transposition().map_or(1024, |([_, columns], _)| 16 * columns)
+    }
+
+    /// Transposes squares of as many vectors `V` as one has lanes, where the view has them. Reads the rest one by one.
+    #[inline(always)]
+    fn copy<S: Lanes, V: SimdBase<S, Element: Pod>>(&self, simd: S, task: Task) {
+        let (source, mut output): (&[V::Element], &mut [V::Element]) =
+            (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+        let (mut first, side) = (task.rows.start * self.row(), V::LEN);
+        let Some(([rows, columns], pitch)) =
+            self.view.transposition().filter(|(extents, _)| extents.iter().all(|&extent| extent >= side))
+        else {
+            return self.view.read(source, first, output, |word| word);
+        };
+        while !output.is_empty() {
+            let count = (rows - first / columns % rows).min(output.len() / columns);
+            let target = output.split_off_mut(..count * columns).expect("a part of the output");
+            if count < side {
+                self.view.read(source, first, target, |word| word);
+            } else {
+                let source = &source[self.view.source_of(first)..][..(columns - 1) * pitch + count];
+                // The last square of each axis overlaps the one before.
+                for top in (0..count).step_by(side).map(|top| top.min(count - side)) {
+                    for left in (0..columns).step_by(side).map(|left| left.min(columns - side)) {
+                        let mut square = [V::splat(simd, Default::default()); 16];
+                        simd::unroll::<16>(
+                            #[inline(always)]
+                            |at| {
+                                if at < side {
+                                    square[at] = V::from_slice(simd, &source[(left + at) * pitch + top..][..side])
+                                }
+                            },
+                        );
+                        let square = simd::transpose(square);
+                        simd::unroll::<16>(
+                            #[inline(always)]
+                            |at| {
+                                if at < side {
+                                    square[at].store_slice(&mut target[(top + at) * columns + left..][..side])
+                                }
+                            },
+                        );
+                    }
+                }
+            }
+            first += count * columns;
+        }
     }
 }
 
@@ -42,18 +93,20 @@ impl Portable for Rearrange {
     fn footprint(&self) -> Footprint {
         Footprint {
             name: "rearrange",
-            row_bytes: Self::ROW * self.element_bytes,
+            row_bytes: self.row() * self.element_bytes,
             scratch_bytes: 0,
-            work: self.view.count(),
+            work: 4 * self.view.count() * self.element_bytes,
         }
     }
 
     #[inline(always)]
-    fn run<S: Lanes>(&self, _: S, task: Task) -> Result<(), Violation> {
-        with_word!(self.element_bytes, Word => {
-            let source: &[Word] = cast_slice(task.inputs[0]);
-            self.view.read(source, task.rows.start * Self::ROW, cast_slice_mut(task.output), |word| word);
-        });
+    fn run<S: Lanes>(&self, simd: S, task: Task) -> Result<(), Violation> {
+        match self.element_bytes {
+            1 => apart!(simd, self.copy::<S, u8x16<S>>(simd, task)),
+            2 => apart!(simd, self.copy::<S, u16x8<S>>(simd, task)),
+            4 => apart!(simd, self.copy::<S, S::u32s>(simd, task)),
+            _ => apart!(simd, self.copy::<S, u64x2<S>>(simd, task)),
+        }
         Ok(())
     }
 }

@@ -78,7 +78,7 @@ impl Reduce {
 /// A [`Fold`] of one element type on vectors.
 trait Folder<S: Lanes>: Copy {
     type Element: bytemuck::Pod;
-    type Vector: SimdBase<S>;
+    type Vector: SimdBase<S, Element: bytemuck::Pod>;
 
     fn identity(self) -> <Self::Vector as SimdBase<S>>::Element;
     fn load(self, simd: S, source: &[Self::Element]) -> Self::Vector;
@@ -237,28 +237,56 @@ macro_rules! with_folder {
     };
 }
 
-/// Vectors run along the channels.
+/// A window's rows are folded first, whole, so that few channels leave no lanes idle there.
 #[inline(always)]
 fn fold_windows<S: Lanes, F: Folder<S>>(simd: S, folder: F, pool: &Pool, task: Task) {
+    /// Rows that are folded in one pass.
+    const TOGETHER: usize = 8;
     let (input, output): (&[F::Element], &mut [F::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
     let ([_, height, width, channels], [output_height, output_width]) = (pool.input, pool.output_size());
-    let mut pixel = 0;
+    let (pitch, lanes) = (width * channels, F::Vector::LEN);
+    let line = cast_slice_mut(&mut task.scratch[..line_bytes(pitch)]);
+    let (identity, mut pixel) = (F::Vector::splat(simd, folder.identity()), 0);
     for row in task.rows {
-        let image = &input[row / output_height * height * width * channels..];
         let ys = pool.windows[0].sources(row % output_height, height);
+        for top in ys.clone().step_by(TOGETHER) {
+            let (rows, end) =
+                (&input[(row / output_height * height + top) * pitch..], TOGETHER.min(ys.end - top) * pitch);
+            simd::steps(
+                pitch,
+                lanes,
+                #[inline(always)]
+                |at| {
+                    let (place, rows) = (&mut line[at..at + lanes], &rows[at..]);
+                    let mut folded = if top == ys.start { identity } else { F::Vector::from_slice(simd, place) };
+                    simd::steps(
+                        end,
+                        pitch,
+                        #[inline(always)]
+                        |y| folded = folder.combine(folded, folder.load(simd, &rows[y..])),
+                    );
+                    folded.store_slice(place);
+                },
+            );
+        }
         for column in 0..output_width {
             let xs = pool.windows[1].sources(column, width);
-            for channel in (0..channels).step_by(F::Vector::LEN) {
-                let mut folded = F::Vector::splat(simd, folder.identity());
-                for y in ys.clone() {
-                    for x in xs.clone() {
-                        folded =
-                            folder.combine(folded, folder.load(simd, &image[(y * width + x) * channels + channel..]));
-                    }
-                }
-                folder.finish(folded, ys.len() * xs.len(), &mut output[pixel * channels + channel..]);
-            }
-            pixel += 1;
+            simd::steps(
+                channels,
+                lanes,
+                #[inline(always)]
+                |channel| {
+                    let (line, mut folded) = (&line[xs.start * channels + channel..], identity);
+                    simd::steps(
+                        xs.len() * channels,
+                        channels,
+                        #[inline(always)]
+                        |x| folded = folder.combine(folded, F::Vector::from_slice(simd, &line[x..x + lanes])),
+                    );
+                    folder.finish(folded, ys.len() * xs.len(), &mut output[pixel + channel..]);
+                },
+            );
+            pixel += channels;
         }
     }
 }
@@ -302,11 +330,21 @@ fn fold_rows<S: Lanes, F: Folder<S>>(simd: S, folder: F, length: usize, task: Ta
     }
 }
 
+/// Of a line of `len` partial results.
+fn line_bytes(len: usize) -> usize {
+    4 * len + simd::MAX_VECTOR_BYTES
+}
+
 impl Portable for Pool {
     fn footprint(&self) -> Footprint {
         let ([batch, _, _, channels], [height, width]) = (self.input, self.output_size());
         let work = (batch * height * width * channels).saturating_mul(self.windows[0].size * self.windows[1].size);
-        Footprint { name: "pool", row_bytes: width * channels * self.dtype.size(), scratch_bytes: 0, work }
+        Footprint {
+            name: "pool",
+            row_bytes: width * channels * self.dtype.size(),
+            scratch_bytes: line_bytes(self.input[2] * channels),
+            work,
+        }
     }
 
     #[inline(always)]
@@ -319,7 +357,12 @@ impl Portable for Pool {
 impl Portable for Reduce {
     fn footprint(&self) -> Footprint {
         let work = self.shape.iter().product();
-        Footprint { name: "reduce", row_bytes: self.shape[2] * self.dtype.size(), scratch_bytes: 0, work }
+        Footprint {
+            name: "reduce",
+            row_bytes: self.shape[2] * self.dtype.size(),
+            scratch_bytes: line_bytes(self.shape[2]),
+            work,
+        }
     }
 
     #[inline(always)]

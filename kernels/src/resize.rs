@@ -4,7 +4,7 @@ use tensor::DType;
 
 use crate::convolution::Finish;
 use crate::isa::Portable;
-use crate::simd::{self, Lanes, Vectors};
+use crate::simd::{self, Lanes};
 use crate::{Epilogue, Footprint, Isa, Kernel, Task, Violation};
 
 /// The two input positions that an output position lies between, and their weights.
@@ -25,18 +25,16 @@ pub struct Resize {
     pub input: [usize; 4],
     pub rows: Vec<Blend>,
     pub columns: Vec<Blend>,
-    /// For integers. The caller proves its preconditions from [`sum_bound`](Self::sum_bound).
+    /// For integers, with one scale for all channels. The caller proves its preconditions from [`sum_bound`](Self::sum_bound).
     pub epilogue: Epilogue,
 }
 
-const PIXELS: usize = 8;
+/// Vectors of sums that are finished together.
+const VECTORS: usize = 4;
 
 struct Compiled {
     resize: Resize,
-    /// For each vector of channels.
-    finishes: Vec<Finish>,
-    /// For each output column, two positions in a line and their weights, in tiles that are filled up with zeros.
-    tiles: Vec<[[(u32, i32); 2]; PIXELS]>,
+    finish: Finish,
 }
 
 impl Resize {
@@ -48,15 +46,14 @@ impl Resize {
     }
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
-        let (vectors @ Vectors { lanes, .. }, channels) = (isa.vectors(), self.input[3]);
-        let finish = |first: usize| Finish::new(&self.epilogue, first..channels.min(first + lanes), vectors);
-        let terms = |x: &Blend| [0, 1].map(|side| ((x.sources[side] * channels) as u32, x.weights[side] as i32));
-        let tiles = self
-            .columns
-            .chunks(PIXELS)
-            .map(|tile| std::array::from_fn(|at| tile.get(at).map(terms).unwrap_or_default()))
-            .collect();
-        isa.bind(Compiled { tiles, finishes: (0..channels).step_by(lanes).map(finish).collect(), resize: self })
+        let vectors = isa.vectors();
+        let finish = Finish::new(&self.epilogue, std::iter::repeat_n(0, VECTORS * vectors.lanes), vectors);
+        isa.bind(Compiled { finish, resize: self })
+    }
+
+    /// The sums in a line, with room for whole tiles.
+    fn line_len(&self) -> usize {
+        (self.columns.len() * self.input[3]).next_multiple_of(16) + VECTORS * simd::MAX_VECTOR_BYTES
     }
 
     /// The blend of an output row, and the two lines that it reads.
@@ -87,41 +84,55 @@ impl Resize {
 }
 
 impl Compiled {
-    /// Integer sums do not depend on their order, so two lines are blended once for all the pixels between them.
+    /// Integer sums do not depend on their order, so a line is widened once for all the rows that read it. A row is then one
+    /// flat run, whatever its channels.
     #[inline(always)]
     fn blend_bytes<S: Lanes>(&self, simd: S, task: Task) {
-        let (resize, line): (_, &mut [i32]) = (&self.resize, cast_slice_mut(task.scratch));
-        let ([_, _, width, channels], element_bytes) = (resize.input, resize.epilogue.element_bytes());
-        let (stride, last) = (channels * element_bytes, self.finishes.len() - 1);
-        for (row, first_pixel) in task.rows.zip((0..).step_by(resize.columns.len())) {
-            let (y, [top, bottom]) = resize.lines::<i8>(cast_slice(task.inputs[0]), row);
-            for at in (0..width * channels).step_by(S::LANES) {
-                let sums = simd::load_lanes(simd, &top[at..]) * y[0] as i32
-                    + simd::load_lanes(simd, &bottom[at..]) * y[1] as i32;
-                sums.store_slice(&mut line[at..][..S::LANES]);
+        const TILE_ROWS: usize = 2;
+        let (resize, input): (_, &[i8]) = (&self.resize, cast_slice(task.inputs[0]));
+        let ([_, height, width, channels], element_bytes) = (resize.input, resize.epilogue.element_bytes());
+        let (len, tile_len) = (resize.columns.len() * channels, VECTORS * S::LANES);
+        let (first, second) =
+            cast_slice_mut::<_, i32>(&mut task.scratch[..8 * resize.line_len()]).split_at_mut(resize.line_len());
+        let (mut lines, finish) = ([(usize::MAX, first), (usize::MAX, second)], self.finish.ready::<S, VECTORS>(false));
+        for (row, output) in task.rows.zip(task.output.chunks_mut(len * element_bytes)) {
+            let y = resize.rows[row % resize.rows.len()];
+            let sources = y.sources.map(|source| row / resize.rows.len() * height + source);
+            if lines[1].0 == sources[0] && lines[0].0 != sources[0] {
+                lines.swap(0, 1);
             }
-            // The last vector overwrites the start of the next pixel, so it comes first.
-            for vector in std::iter::once(last).chain(0..last) {
-                let (line, start) = (&line[vector * S::LANES..], vector * S::LANES * element_bytes);
-                let finish = self.finishes[vector].ready::<S, 1>(false);
-                for (first, terms) in (0..).step_by(PIXELS).zip(&self.tiles) {
-                    let mut tile = [[S::i32s::splat(simd, 0)]; PIXELS];
-                    simd::unroll::<PIXELS>(
+            for ((held, line), source) in lines.iter_mut().zip(sources).filter(|((held, _), source)| held != source) {
+                let pixels = &input[source * width * channels..];
+                for (x, start) in resize.columns.iter().zip((0..).step_by(channels)) {
+                    let ([left, right], weights) =
+                        (x.sources.map(|x| &pixels[x * channels..]), x.weights.map(|weight| weight as i32));
+                    simd::steps(
+                        channels,
+                        S::LANES,
                         #[inline(always)]
                         |at| {
-                            for (source, weight) in terms[at] {
-                                tile[at][0] +=
-                                    S::i32s::from_slice(simd, &line[source as usize..source as usize + S::LANES])
-                                        * weight;
-                            }
+                            let sums = simd::load_lanes(simd, &left[at..]) * weights[0]
+                                + simd::load_lanes(simd, &right[at..]) * weights[1];
+                            sums.store_slice(&mut line[start + at..][..S::LANES]);
                         },
                     );
-                    let (count, output) = (
-                        PIXELS.min(resize.columns.len() - first),
-                        &mut task.output[(first_pixel + first) * stride + start..],
-                    );
-                    finish.store(simd, tile, count, stride, output);
                 }
+                *held = source;
+            }
+            let weights = y.weights.map(|weight| weight as i32);
+            for (at, output) in
+                (0..).step_by(TILE_ROWS * tile_len).zip(output.chunks_mut(TILE_ROWS * tile_len * element_bytes))
+            {
+                let [top, bottom] =
+                    [&lines[0].1[at..][..TILE_ROWS * tile_len], &lines[1].1[at..][..TILE_ROWS * tile_len]];
+                let mut tile = [[S::i32s::splat(simd, 0); VECTORS]; TILE_ROWS];
+                for (index, sum) in tile.as_flattened_mut().iter_mut().enumerate() {
+                    let place = index * S::LANES..(index + 1) * S::LANES;
+                    *sum = S::i32s::from_slice(simd, &top[place.clone()]) * weights[0]
+                        + S::i32s::from_slice(simd, &bottom[place]) * weights[1];
+                }
+                let stride = tile_len * element_bytes;
+                finish.store(simd, tile, output.len().div_ceil(stride), stride, output);
             }
         }
     }
@@ -129,11 +140,11 @@ impl Compiled {
 
 impl Portable for Compiled {
     fn footprint(&self) -> Footprint {
-        let Resize { input: [batch, _, width, channels], rows, columns, epilogue, .. } = &self.resize;
+        let Resize { input: [batch, _, _, channels], rows, columns, epilogue, .. } = &self.resize;
         Footprint {
             name: "resize",
             row_bytes: epilogue.element_bytes() * columns.len() * channels,
-            scratch_bytes: 4 * width * channels + simd::MAX_VECTOR_BYTES,
+            scratch_bytes: 8 * self.resize.line_len(),
             work: 32 * batch * rows.len() * columns.len() * channels,
         }
     }

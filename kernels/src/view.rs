@@ -13,9 +13,6 @@ pub struct View {
     axes: Vec<(usize, isize)>,
 }
 
-/// Every axis but one has at least two elements, and a tensor has fewer than 2^31.
-const MAX_AXES: usize = 32;
-
 impl View {
     /// `axes` gives extents and strides, outermost first.
     pub fn new(offset: usize, axes: impl DoubleEndedIterator<Item = (usize, isize)>) -> Self {
@@ -92,30 +89,44 @@ impl View {
         if self.axes.len() == 1 {
             return visit(self.offset.wrapping_add_signed(elements.start as isize * inner_stride), 0..elements.len());
         }
-        let outer = &self.axes[1..];
-        let mut index = [0u32; MAX_AXES];
-        let (mut rest, mut skipped) = (elements.start / run, elements.start % run);
-        let mut start = self.offset as isize;
-        for (i, &(extent, stride)) in index.iter_mut().zip(outer) {
-            *i = (rest % extent) as u32;
-            rest /= extent;
-            start += *i as isize * stride;
-        }
+        // The second axis has a loop of its own, since runs can be short.
+        let ((runs, apart), outer) = (self.axes[1], &self.axes[2..]);
+        let (mut skipped, mut first_run, mut plane) =
+            (elements.start % run, elements.start / run % runs, elements.start / run / runs);
         let mut done = 0;
         while done < elements.len() {
-            let len = (run - skipped).min(elements.len() - done);
-            visit((start + skipped as isize * inner_stride) as usize, done..done + len);
-            (done, skipped) = (done + len, 0);
-            for (i, &(extent, stride)) in index.iter_mut().zip(outer) {
-                *i += 1;
-                start += stride;
-                if (*i as usize) < extent {
-                    break;
-                }
-                *i = 0;
-                start -= extent as isize * stride;
+            let mut start = self.position(outer, plane) as isize + first_run as isize * apart;
+            let end = (done + (runs - first_run) * run - skipped).min(elements.len());
+            while done < end {
+                let len = (run - skipped).min(end - done);
+                visit((start + skipped as isize * inner_stride) as usize, done..done + len);
+                (done, skipped, start) = (done + len, 0, start + apart);
             }
+            (first_run, plane) = (0, plane + 1);
         }
+    }
+
+    /// Where element `index` of some outermost `axes` is in the source.
+    #[inline(always)]
+    fn position(&self, axes: &[(usize, isize)], mut index: usize) -> usize {
+        let Some((&(_, last_stride), inner)) = axes.split_last() else { return self.offset };
+        let mut position = self.offset;
+        for &(extent, stride) in inner {
+            position = position.wrapping_add_signed((index % extent) as isize * stride);
+            index /= extent;
+        }
+        position.wrapping_add_signed(index as isize * last_stride)
+    }
+
+    /// If its last two axes are a transposed matrix: their extents, and the distance between the matrix's rows.
+    pub(crate) fn transposition(&self) -> Option<([usize; 2], usize)> {
+        let [(columns, pitch @ 2..), (rows, 1), ..] = self.axes[..] else { return None };
+        Some(([rows, columns], pitch as usize))
+    }
+
+    /// Where element `index` is in the source.
+    pub(crate) fn source_of(&self, index: usize) -> usize {
+        self.position(&self.axes, index)
     }
 
     /// Fills `target` with the view's elements from `first` on, each passed through `convert`.
@@ -129,19 +140,21 @@ impl View {
     ) {
         let (run, stride) = self.axes[0];
         // A short run that repeats throughout is read once, and then doubled.
-        let is_periodic = matches!(self.axes[..], [_, (_, 0)]) && run < 16;
+        let is_periodic = matches!(self.axes[..], [_, (_, 0)]) && run * size_of::<U>() < 256;
         let mut len = if is_periodic { run.min(target.len()) } else { target.len() };
         self.for_each_run(
             first..first + len,
             #[inline(always)]
             |start, place| match stride {
                 0 => {
-                    let (value, (chunks, rest)) = (convert(source[start]), target[place].as_chunks_mut::<16>());
-                    // Hiding the address keeps the compiler from giving short runs a long prologue.
-                    chunks.iter_mut().for_each(|chunk| *std::hint::black_box(chunk) = [value; 16]);
-                    rest.fill(value);
+                    let (value, target) = (convert(source[start]), &mut target[place.start..]);
+                    if size_of::<U>() == 1 {
+                        simd::fill_over::<64, _>(value, place.len(), target)
+                    } else {
+                        simd::fill_over::<16, _>(value, place.len(), target)
+                    }
                 }
-                1 if place.len() >= 128 => {
+                1 if place.len() >= 64 => {
                     simd::copy_over::<64, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert)
                 }
                 1 => simd::copy_over::<16, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert),

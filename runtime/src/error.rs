@@ -11,8 +11,6 @@ pub enum LoadError {
     UnknownCustom { place: String, domain: String, name: String },
     #[error("{what} needs {bytes} bytes, over the limit of {limit}")]
     TooLarge { what: String, bytes: usize, limit: usize },
-    #[error("cannot start threads: {0}")]
-    Threads(#[from] rayon::ThreadPoolBuildError),
 }
 
 /// Why a run gave no result. Variables then keep the values they had before it.

@@ -1,14 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernels::Isa;
-use rayon::ThreadPool;
+use kernels::{Crew, Isa};
 use smallvec::SmallVec;
 use tensor::{Tensor, TensorRef, TensorType};
 
 use crate::plan::{Plan, Workspace};
 use crate::reference::Machine;
-use crate::{LoadError, Options, RunError, StepInfo};
+use crate::{Options, RunError, StepInfo};
 
 /// A named input, output or variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,16 +55,11 @@ struct Loaded {
     interface: Interface,
     engine: Engine,
     options: Options,
-    /// The threads besides the caller's.
-    helpers: Option<Arc<ThreadPool>>,
 }
 
 impl Executable {
-    pub(crate) fn new(interface: Interface, engine: Engine, options: &Options) -> Result<Self, LoadError> {
-        let count = options.threads.get() - 1;
-        let helpers =
-            (count > 0).then(|| rayon::ThreadPoolBuilder::new().num_threads(count).build()).transpose()?.map(Arc::new);
-        Ok(Self(Arc::new(Loaded { interface, engine, options: options.clone(), helpers })))
+    pub(crate) fn new(interface: Interface, engine: Engine, options: &Options) -> Self {
+        Self(Arc::new(Loaded { interface, engine, options: options.clone() }))
     }
 
     pub fn inputs(&self) -> &[Port] {
@@ -108,7 +102,7 @@ impl Executable {
 /// Runs an [`Executable`], and keeps its variables from one run to the next.
 pub struct Session {
     executable: Executable,
-    workspace: Option<Workspace>,
+    workspace: Option<(Workspace, Crew)>,
     /// By variable.
     state: Vec<Option<Tensor>>,
     /// The outputs of the last run, if it was the reference's.
@@ -127,7 +121,7 @@ impl Session {
 
     /// Like [`run`](Self::run). The kernels read the inputs where they are.
     pub fn run_borrowed(&mut self, inputs: &[TensorRef]) -> Result<&[Tensor], RunError> {
-        let Loaded { interface, engine, options, helpers } = &*self.executable.0;
+        let Loaded { interface, engine, options } = &*self.executable.0;
         if inputs.len() != interface.inputs.len() {
             return Err(RunError::InputCount { expected: interface.inputs.len(), found: inputs.len() });
         }
@@ -141,11 +135,12 @@ impl Session {
         };
         // Only the reference can tell whether a variable that has no value yet is read.
         if let Some(plan) = plan.filter(|_| self.state.iter().all(Option::is_some)) {
-            let workspace = self.workspace.get_or_insert_with(|| plan.workspace(helpers.as_ref()));
+            let (workspace, crew) =
+                self.workspace.get_or_insert_with(|| (plan.workspace(), Crew::new(options.threads)));
             let outcome = {
                 let state = self.state.iter().flatten().map(Tensor::bytes);
                 let operands: SmallVec<[&[u8]; 8]> = inputs.iter().map(|input| input.bytes()).chain(state).collect();
-                plan.run(workspace, &operands, &mut options.max_iterations.into())
+                plan.run(workspace, crew, &operands, &mut options.max_iterations.into())
             };
             match outcome {
                 Ok(()) => {
@@ -168,12 +163,12 @@ impl Session {
 
     /// From now on, each run after the session's first notes when its steps start.
     pub fn set_timed(&mut self, is_timed: bool) {
-        self.workspace.iter_mut().for_each(|workspace| workspace.clock = is_timed.then(Vec::new));
+        self.workspace.iter_mut().for_each(|(workspace, _)| workspace.clock = is_timed.then(Vec::new));
     }
 
     /// The time that each of [`Executable::steps`] took in the last run, if that was timed.
     pub fn step_times(&self) -> Vec<Duration> {
-        let times = self.workspace.iter().flat_map(|workspace| &workspace.clock);
+        let times = self.workspace.iter().flat_map(|(workspace, _)| &workspace.clock);
         times.flat_map(|times| times.windows(2)).map(|pair| pair[1] - pair[0]).collect()
     }
 

@@ -8,7 +8,7 @@ use tensor::fixed_point::{Rounding, Scale};
 use tensor::{Buffer, DType};
 
 use super::scaling::Scaling;
-use crate::simd::{Lanes, MAX_VECTOR_BYTES, Tile, Vectors, unroll};
+use crate::simd::{self, Lanes, MAX_VECTOR_BYTES, Tile, Vectors, unroll};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Epilogue {
@@ -55,8 +55,8 @@ pub(crate) enum Finish {
 }
 
 impl Finish {
-    /// For the `channels` of a panel.
-    pub fn new(epilogue: &Epilogue, channels: Range<usize>, vectors: Vectors) -> Self {
+    /// For a panel whose lanes hold `channels`.
+    pub fn new(epilogue: &Epilogue, channels: impl Iterator<Item = usize> + Clone, vectors: Vectors) -> Self {
         match epilogue {
             Epilogue::None => Self::Store,
             Epilogue::Clamp(limits) => Self::Clamp(*limits),
@@ -110,7 +110,7 @@ impl Ready<'_> {
                     |group| {
                         if 4 * group < ROWS * VECTORS {
                             let at = |index: usize| sums[(4 * group + index).min(ROWS * VECTORS - 1)];
-                            let packed = scaling.pack(simd, [at(0), at(1), at(2), at(3)]);
+                            let packed = simd.order_packed(scaling.pack(simd, [at(0), at(1), at(2), at(3)]));
                             packed.bitcast::<S::u8s>().store_slice(&mut bytes[4 * group * S::LANES..][..4 * S::LANES]);
                         }
                     },
@@ -119,14 +119,7 @@ impl Ready<'_> {
             }
             _ => {
                 let mut bytes = [0u8; 32 * MAX_VECTOR_BYTES];
-                if let Self::Clamp([min, max]) = self {
-                    let (min, max) = (min.simd_into(simd), max.simd_into(simd));
-                    each_sum(
-                        &mut tile,
-                        #[inline(always)]
-                        |sum, _, _| *sum = simd.clamp(sum.bitcast(), min, max).bitcast(),
-                    );
-                }
+                self.clamp(simd, &mut tile);
                 each_sum(
                     &mut tile,
                     #[inline(always)]
@@ -137,6 +130,59 @@ impl Ready<'_> {
                 );
                 store_rows::<ROWS>(&bytes, VECTORS * 4 * S::LANES, rows, stride, output);
             }
+        }
+    }
+
+    /// Finishes a tile whose lanes are in the order of [`Product::gather`](simd::Product::gather), and stores the start of each row in the bytes that
+    /// `place` gives.
+    #[inline(always)]
+    pub fn store_gathered<S: Lanes, const ROWS: usize>(
+        self,
+        simd: S,
+        is_float: bool,
+        mut tile: Tile<S, ROWS, 4>,
+        output: &mut [u8],
+        place: impl Fn(usize) -> Range<usize>,
+    ) {
+        let lanes = S::LANES;
+        if let Self::Requantize(scaling, constants) = self {
+            scaling.apply(simd, constants, &mut tile);
+            return unroll::<ROWS>(
+                #[inline(always)]
+                |row| simd::store(scaling.pack(simd, tile[row]), bytemuck::cast_slice_mut(&mut output[place(row)])),
+            );
+        }
+        self.clamp(simd, &mut tile);
+        each_sum(
+            &mut tile.clone(),
+            #[inline(always)]
+            |sum, row, vector| {
+                let source = |lane: usize| simd::lane_of_byte(vector * lanes + lane, lanes);
+                let ordered = if is_float {
+                    *sum
+                } else {
+                    SimdBase::from_fn(
+                        simd,
+                        #[inline(always)]
+                        |lane| tile[row][source(lane) / lanes][source(lane) % lanes],
+                    )
+                };
+                if let Some(target) = output[place(row)].get_mut(4 * vector * lanes..) {
+                    simd::store(ordered.bitcast::<S::u8s>(), target);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn clamp<S: Lanes, const ROWS: usize, const VECTORS: usize>(self, simd: S, tile: &mut Tile<S, ROWS, VECTORS>) {
+        if let Self::Clamp([min, max]) = self {
+            let (min, max) = (min.simd_into(simd), max.simd_into(simd));
+            each_sum(
+                tile,
+                #[inline(always)]
+                |sum, _, _| *sum = simd.clamp(sum.bitcast(), min, max).bitcast(),
+            );
         }
     }
 }

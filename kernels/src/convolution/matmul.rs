@@ -4,11 +4,11 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
 
-use super::pixels::Walk;
 use super::staging::{self, SLACK};
 use super::tile::{self, Coefficients, Panel};
-use super::{Epilogue, Mixing, largest_distance, weights, with_product};
-use crate::simd::{Lanes, Operand, Product, Vector};
+use super::walk::{Origins, Pixels, Taps};
+use super::{Epilogue, largest_distance, with_product};
+use crate::simd::{self, Lanes, Operand, Product, Vector};
 use crate::{Footprint, Isa, Kernel, Task, Violation};
 
 /// `a[batches, rows, depth]` times `b[batches, depth, columns]`, in int8 or f32.
@@ -43,9 +43,11 @@ struct Multiplier<P> {
     product: P,
     shape: MatMul,
     panels: Vec<Panel>,
-    walk: Walk,
+    origins: Origins,
+    taps: Taps,
     /// A row of zeros, which fills up the last group of `b`'s rows.
     zeros: Buffer,
+    /// `b`'s zero point for each input of a row, unless it is 0.
     zero_point_factors: Option<Buffer>,
 }
 
@@ -55,9 +57,10 @@ impl<P: Product> Multiplier<P> {
         Self {
             product,
             panels: Panel::cover::<P>(columns, &shape.epilogue),
-            walk: Walk::of_rows(BAND_ROWS.min(shape.rows), depth * size_of::<P::Input>(), depth.div_ceil(P::DEPTH)),
+            origins: Origins::new((0..BAND_ROWS.min(shape.rows)).map(|row| row * depth * size_of::<P::Input>())),
+            taps: Taps::new(vec![0], depth.div_ceil(P::DEPTH)),
             zeros: Buffer::zeroed(columns * size_of::<P::Source>()),
-            zero_point_factors: (b_zero_point != 0).then(|| weights::zero_point_factors::<P>(b_zero_point, depth)),
+            zero_point_factors: (b_zero_point != 0).then(|| zero_point_factors::<P>(b_zero_point, depth)),
             shape,
         }
     }
@@ -73,7 +76,7 @@ impl<P: Product> Multiplier<P> {
 
     /// Bytes of packed `b`, of biases, of staged `a` and of corrections.
     fn scratch_parts(&self) -> [usize; 4] {
-        let staged = self.walk.len() * self.shape.depth * size_of::<P::Input>();
+        let staged = BAND_ROWS.min(self.shape.rows) * self.shape.depth * size_of::<P::Input>();
         [4 * self.steps() * self.width() + SLACK, 4 * self.width(), staged + SLACK, 4 * BAND_ROWS]
             .map(|bytes| bytes.next_multiple_of(Buffer::ALIGNMENT))
     }
@@ -87,7 +90,7 @@ impl<P: Product> Multiplier<P> {
         for step in 0..self.steps() {
             let first = step * P::DEPTH;
             let rows = [row(first), row(first + 1), row(first + 2), row(first + 3)];
-            staging::interleave::<P, false>(product, rows, columns, &mut packed[step * self.width()..]);
+            interleave(product, rows, columns, &mut packed[step * self.width()..]);
         }
         if P::IS_FLOAT {
             return biases.fill(0);
@@ -143,15 +146,23 @@ impl<P: Product> Kernel for Multiplier<P> {
             if !P::IS_FLOAT {
                 product.enter(
                     #[inline(always)]
-                    || staging::convert::<P>(&a[row * depth..], len * depth, cast_slice_mut(staged)),
+                    || {
+                        staging::convert::<_, P::Input>(
+                            product.simd(),
+                            &a[row * depth..],
+                            len * depth,
+                            cast_slice_mut(staged),
+                        )
+                    },
                 );
             }
-            let mut pixels = self.walk.over(if P::IS_FLOAT { cast_slice(&a[row * depth..]) } else { staged }, len);
+            let mut pixels =
+                self.origins.over(if P::IS_FLOAT { cast_slice(&a[row * depth..]) } else { staged }, len, &self.taps);
             if let Some(factors) = &self.zero_point_factors {
                 let corrections = cast_slice_mut(corrections);
                 product.enter(
                     #[inline(always)]
-                    || tile::weigh_pixels(product, pixels, factors, corrections),
+                    || weigh_pixels(product, pixels, factors, corrections),
                 );
                 pixels.corrections = corrections;
             }
@@ -160,14 +171,59 @@ impl<P: Product> Kernel for Multiplier<P> {
                 let coefficients = Coefficients {
                     weights: &packed[4 * first..],
                     stride: 4 * self.width(),
+                    excess: None,
                     biases: &cast_slice(biases)[first..],
                     next: packed,
                 };
-                let output = &mut task.output[(row - task.rows.start) * row_bytes + first * epilogue.element_bytes()..];
-                tile::multiply(product, Mixing::Dense, panel, pixels, coefficients, row_bytes, output);
+                let output = &mut task.output[(row - task.rows.start) * row_bytes + panel.start..];
+                tile::multiply(product, panel, pixels, coefficients, row_bytes, output);
             }
             row += len;
         }
         Ok(())
+    }
+}
+
+/// `zero_point` for each of `depth` inputs, then zeros up to a whole vector.
+fn zero_point_factors<P: Product>(zero_point: i32, depth: usize) -> Buffer {
+    let mut factors = Buffer::zeroed((depth * size_of::<P::Weight>()).next_multiple_of(4 * P::Simd::LANES));
+    cast_slice_mut(&mut factors)[..depth].fill(P::Weight::from_integer(zero_point));
+    factors
+}
+
+/// Fills `len` lanes with the first `DEPTH` rows. May overwrite [`SLACK`] bytes more.
+#[inline(always)]
+fn interleave<P: Product>(product: P, [a, b, c, d]: [&[P::Source]; 4], len: usize, lanes: &mut [i32]) {
+    let chunk = P::DEPTH * P::Simd::LANES;
+    for at in (0..len).step_by(chunk) {
+        let vectors = product.interleave([&a[at..], &b[at..], &c[at..], &d[at..]]);
+        for (vector, target) in vectors.into_iter().zip(lanes[at..at + chunk].chunks_exact_mut(P::Simd::LANES)) {
+            vector.store_slice(target);
+        }
+    }
+}
+
+/// For each pixel, minus the dot product of its inputs with `factors`, which holds whole vectors for one run.
+#[inline(always)]
+fn weigh_pixels<P: Product>(product: P, pixels: Pixels, factors: &[u8], sums: &mut [i32]) {
+    let (simd, vector_bytes) = (product.simd(), 4 * P::Simd::LANES);
+    let vector = |bytes: &[u8]| <P::Simd as Simd>::u8s::from_slice(simd, &bytes[..vector_bytes]).bitcast();
+    for (first, origins) in (0..).step_by(P::Simd::LANES).zip(pixels.origins().chunks(P::Simd::LANES)) {
+        let totals = simd::fold_each(
+            simd,
+            #[inline(always)]
+            |pixel| {
+                let (origin, mut lanes) =
+                    (*origins.get(pixel).unwrap_or(&origins[0]) as usize, Vector::<P>::splat(simd, 0));
+                let run = &pixels.staged[origin..][..factors.len()];
+                for at in (0..factors.len()).step_by(vector_bytes) {
+                    lanes = product.multiply_add(lanes, vector(&run[at..]), vector(&factors[at..]));
+                }
+                lanes
+            },
+            #[inline(always)]
+            |a, b| a + b,
+        );
+        simd::store(-totals, &mut sums[first..]);
     }
 }

@@ -1,19 +1,20 @@
-//! Convolutions and matrix products, all on one register tile.
+//! Convolutions and matrix products.
 //!
 //! A band of input rows is first *staged*: copied into scratch memory with its padding, in the form that the
-//! multiply instruction takes. The tile then needs no border cases. It sums a few pixels times a *panel* of output
-//! channels in registers and finishes them there, so int32 sums never reach memory.
+//! multiply instruction takes. A register tile then needs no border cases. It sums a few pixels times a *panel* of output
+//! channels and finishes them there, so int32 sums never reach memory.
 
-mod banded;
+mod dense;
+mod depthwise;
 mod epilogue;
 mod grouping;
 mod matmul;
+mod patches;
 mod peak;
-mod pixels;
 mod scaling;
 mod staging;
 mod tile;
-mod unpadded;
+mod walk;
 mod weights;
 
 pub(crate) use epilogue::Finish;
@@ -21,8 +22,6 @@ pub use epilogue::{Epilogue, Requantize};
 pub use matmul::MatMul;
 use tensor::{DType, Tensor, Window};
 
-use crate::isa::with_lanes;
-use crate::simd::Floats;
 use crate::{Isa, Kernel};
 
 /// Which input channels an output channel reads.
@@ -108,11 +107,16 @@ impl Convolution {
     }
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
-        let lanewise = self.mixing == Mixing::Depthwise;
-        if lanewise && self.weights.dtype() == DType::F32 && unpadded::suits(&self) {
-            return with_lanes!(isa, simd => Box::new(unpadded::Unpadded::new(Floats(simd), self)) as Box<dyn Kernel>);
+        let dtype = self.weights.dtype();
+        match self.mixing {
+            Mixing::Dense => with_product!(isa, dtype, false, product => Box::new(dense::Dense::new(product, self))),
+            _ if patches::Patches::suits(&self) => isa.bind(patches::Patches::new(self)),
+            _ => with_product!(isa, dtype, true, product => Box::new(depthwise::Depthwise::new(product, self))),
         }
-        with_product!(isa, self.weights.dtype(), lanewise, product => Box::new(banded::Banded::new(product, self)))
+    }
+
+    fn multiplies(&self) -> usize {
+        self.output()[..3].iter().product::<usize>().saturating_mul(self.weights.shape().count())
     }
 }
 

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use tensor::{Buffer, DType};
 
-use super::pixels::Walk;
 use super::tile::{self, Coefficients, Panel};
-use super::{Epilogue, Mixing, with_product};
+use super::walk::{Origins, Taps};
+use super::{Epilogue, with_product};
 use crate::Isa;
 use crate::simd::{Lanes, Product};
 
@@ -22,13 +22,14 @@ fn measure<P: Product>(product: P) -> f64 {
     const STEPS: usize = 1024;
     let channels = P::Simd::LANES * P::Simd::REGISTERS / 8;
     let (panel, zeros) = (&Panel::cover::<P>(channels, &Epilogue::None)[0], Buffer::zeroed(8 * STEPS));
-    let walk = Walk::of_rows(PIXELS, 0, STEPS);
-    let pixels = walk.over(&zeros, PIXELS);
-    let coefficients = Coefficients { weights: &zeros, stride: 0, biases: bytemuck::cast_slice(&zeros), next: &zeros };
+    let (origins, taps) = (Origins::new([0; PIXELS].into_iter()), Taps::new(vec![0], STEPS));
+    let pixels = origins.over(&zeros, PIXELS, &taps);
+    let coefficients =
+        Coefficients { weights: &zeros, stride: 0, excess: None, biases: bytemuck::cast_slice(&zeros), next: &zeros };
     let mut output = Buffer::zeroed(4 * PIXELS * channels);
     let seconds = |_| {
         let start = Instant::now();
-        tile::multiply(product, Mixing::Dense, panel, pixels, coefficients, 4 * channels, &mut output);
+        tile::multiply(product, panel, pixels, coefficients, 4 * channels, &mut output);
         start.elapsed().as_secs_f64()
     };
     (PIXELS * channels * STEPS * P::STEP_DEPTH) as f64 / (0..200).map(seconds).fold(f64::INFINITY, f64::min)

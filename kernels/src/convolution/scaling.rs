@@ -1,7 +1,5 @@
 //! The cheapest exact way to turn a panel's int32 sums into int8.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{Buffer, DType};
@@ -43,7 +41,7 @@ impl Scaling {
     /// Also gives, for each vector of channels, one vector of each constant.
     pub fn new(
         requantize: &Requantize,
-        channels: Range<usize>,
+        channels: impl Iterator<Item = usize> + Clone,
         Vectors { lanes, rounds_down, .. }: Vectors,
     ) -> (Self, Buffer) {
         let Requantize { rounding, zero_point, limits, .. } = *requantize;
@@ -54,9 +52,9 @@ impl Scaling {
                 .collect::<Option<Vec<_>>>()
                 .map(|rows| (method, rows))
         };
-        let full = |scale: &Scale| [scale.multiplier, scale.shift, 0, 0, 0];
+        let full = |channel: usize| [requantize.scales[channel].multiplier, requantize.scales[channel].shift, 0, 0, 0];
         let (method, rows) = if rounds_down { all(Method::Line, line) } else { all(Method::UpperHalf, upper_half) }
-            .unwrap_or_else(|| (Method::Full, requantize.scales[channels.clone()].iter().map(full).collect()));
+            .unwrap_or_else(|| (Method::Full, channels.clone().map(full).collect()));
         let mut constants = vec![0; Self::CONSTANTS * rows.len().next_multiple_of(lanes)];
         for (index, row) in rows.iter().enumerate() {
             for (constant, &value) in row.iter().enumerate() {
@@ -112,11 +110,10 @@ impl Scaling {
         }
     }
 
-    /// The codes of four vectors of scaled sums.
+    /// The codes of four vectors of scaled sums, in the order of [`Lanes::pack_blocks`].
     #[inline(always)]
     pub fn pack<S: Lanes>(self, simd: S, scaled: [S::i32s; 4]) -> S::i8s {
-        let codes = if S::ROUNDS_DOWN { simd.pack_offset_bytes(scaled, self.offset) } else { simd.pack_bytes(scaled) };
-        codes.max(self.limits[0]).min(self.limits[1])
+        simd.pack_blocks(scaled, if S::ROUNDS_DOWN { self.offset } else { 0 }).max(self.limits[0]).min(self.limits[1])
     }
 
     /// Rare enough to be kept out of every tile's code.

@@ -4,14 +4,18 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::Mixing;
 use super::epilogue::{Epilogue, Finish, each_sum};
-use super::pixels::Pixels;
-use crate::simd::{self, Lanes, Operands, Product, Vector, Vectors};
+use super::walk::{Pixels, Taps};
+use crate::simd::{self, Lanes, Operand, Operands, Product, Vector, Vectors};
+
+/// With vectors this wide, common layers have too few channels for a whole panel, and pixels go abreast to fill it.
+pub(super) const ABREAST_LANES: usize = 16;
 
 /// Output channels that are summed together.
 pub(super) struct Panel {
     pub channels: Range<usize>,
+    /// The byte of an output pixel at which they start.
+    pub start: usize,
     /// Vectors that the channels take.
     pub vectors: usize,
     pub finish: Finish,
@@ -29,7 +33,8 @@ impl Panel {
             let channels = first..channels.min(first + vectors * lanes);
             first = channels.end;
             panels.push(Self {
-                finish: Finish::new(epilogue, channels.clone(), Vectors::of_type::<P::Simd>()),
+                finish: Finish::new(epilogue, channels.clone(), Vectors::of::<P::Simd>()),
+                start: channels.start * epilogue.element_bytes(),
                 channels,
                 vectors,
             });
@@ -45,6 +50,8 @@ pub(super) struct Coefficients<'a> {
     pub weights: &'a [u8],
     /// Bytes from one step's weights to the next's.
     pub stride: usize,
+    /// Single steps to add after the taps, with their weights.
+    pub excess: Option<(&'a Taps, &'a [u8])>,
     /// As bits.
     pub biases: &'a [i32],
     /// The weights of the next panel, which are fetched meanwhile.
@@ -55,7 +62,7 @@ pub(super) struct Coefficients<'a> {
 /// `stride` bytes of it. The last panel overwrites the start of the next pixel, so it must come first.
 pub(super) fn multiply<P: Product>(
     product: P,
-    mixing: Mixing,
+
     panel: &Panel,
     pixels: Pixels,
     coefficients: Coefficients,
@@ -63,20 +70,21 @@ pub(super) fn multiply<P: Product>(
     output: &mut [u8],
 ) {
     let sweep = Sweep { product, panel, pixels, coefficients, stride };
-    // The accumulators leave a register for each vector of weights, and a few for inputs; more if those are vectors too.
+    // The accumulators leave a register for each vector of weights, and one for an input.
     macro_rules! tiles {
-        ($($vectors:literal: $dense:literal or $lanewise:literal),*) => {
-            match (panel.vectors, mixing) {
-                $(($vectors, Mixing::Dense) => sweep.run::<false, $dense, $vectors>(output),
-                ($vectors, Mixing::Depthwise) => sweep.run::<true, $lanewise, $vectors>(output),)*
+        ($($rows:literal by $vectors:literal of $pixels:literal),*) => {
+            match (panel.vectors, pixels.abreast) {
+                $(($vectors, $pixels) => sweep.run::<$rows, $vectors, $pixels>(output),)*
                 _ => unreachable!("a panel fits the registers"),
             }
         };
     }
-    if const { P::Simd::REGISTERS >= 32 } {
-        tiles!(4: 6 or 4, 3: 8 or 4, 2: 8 or 6, 1: 8 or 8)
+    if const { P::Simd::LANES >= ABREAST_LANES } && pixels.abreast > 1 {
+        tiles!(6 by 4 of 2, 6 by 4 of 4)
+    } else if const { P::Simd::REGISTERS >= 32 } {
+        tiles!(6 by 4 of 1, 8 by 3 of 1, 8 by 2 of 1, 8 by 1 of 1)
     } else {
-        tiles!(2: 6 or 4, 1: 8 or 8)
+        tiles!(6 by 2 of 1, 8 by 1 of 1)
     }
 }
 
@@ -91,47 +99,50 @@ struct Sweep<'a, P> {
 
 impl<P: Product> Sweep<'_, P> {
     #[inline(never)]
-    fn run<const LANEWISE: bool, const ROWS: usize, const VECTORS: usize>(self, output: &mut [u8]) {
+    fn run<const ROWS: usize, const VECTORS: usize, const PIXELS: usize>(self, output: &mut [u8]) {
         // A few leftover pixels are cheaper one by one than in a tile that is mostly idle.
         let count = self.pixels.origins().len();
         let tiled = if count % ROWS <= ROWS / 3 { count - count % ROWS } else { count };
         if tiled > 0 {
             self.product.enter(
                 #[inline(always)]
-                || self.tiles::<LANEWISE, ROWS, VECTORS>(0..tiled, output),
+                || self.tiles::<ROWS, VECTORS, PIXELS>(0..tiled, output),
             );
         }
         if tiled < count {
             self.product.enter(
                 #[inline(always)]
-                || self.tiles::<LANEWISE, 1, VECTORS>(tiled..count, output),
+                || self.tiles::<1, VECTORS, PIXELS>(tiled..count, output),
             );
         }
     }
 
     #[inline(always)]
-    fn tiles<const LANEWISE: bool, const ROWS: usize, const VECTORS: usize>(
+    fn tiles<const ROWS: usize, const VECTORS: usize, const PIXELS: usize>(
         self,
         range: Range<usize>,
         output: &mut [u8],
     ) {
         let Self { product, panel, pixels, coefficients, stride } = self;
         let (simd, lanes) = (product.simd(), P::Simd::LANES);
-        let staged = if LANEWISE { &pixels.staged[4 * panel.channels.start..] } else { pixels.staged };
+        let (staged, origins) = (pixels.staged, &pixels.origins()[range.clone()]);
         let step_bytes = P::STEP_DEPTH * size_of::<P::Input>();
-        let run_bytes = if LANEWISE { 4 * VECTORS * lanes } else { pixels.steps() * step_bytes };
-        let (last_step, origins) = (pixels.last_step(), &pixels.origins()[range.clone()]);
-        assert!(last_step * coefficients.stride + VECTORS * lanes * step_bytes <= coefficients.weights.len());
-        assert!(pixels.taps().is_empty() || pixels.last_run() + run_bytes <= staged.len());
+        let can_read = |(taps, weights)| {
+            pixels.can_read(taps, step_bytes, weights, [VECTORS / PIXELS * lanes * step_bytes, coefficients.stride])
+        };
+        assert!(can_read((pixels.taps, coefficients.weights)) && coefficients.excess.is_none_or(can_read));
         let (biases, mut fetched) = (&coefficients.biases[..VECTORS * lanes], 0);
 
         // Too few pixels for a tile are filled up. Otherwise the last tile overlaps the one before.
         let corrections = pixels.corrections.get(range.clone()).unwrap_or_default();
         let (count, few) = (ROWS.min(origins.len()), (padded::<ROWS, _>(origins), padded::<ROWS, _>(corrections)));
-        let has_corrections = !P::IS_FLOAT && !LANEWISE && !corrections.is_empty();
+        let has_corrections = !P::IS_FLOAT && PIXELS == 1 && !corrections.is_empty();
         let (origins, corrections) = if count < ROWS { (&few.0[..], &few.1[..]) } else { (origins, corrections) };
-        let (finish, taps, steps) =
-            (panel.finish.ready::<P::Simd, VECTORS>(P::IS_FLOAT), pixels.taps(), pixels.steps());
+        let finish = panel.finish.ready::<P::Simd, VECTORS>(P::IS_FLOAT);
+        let main = (pixels.taps, coefficients.weights);
+        let passes = [main, coefficients.excess.unwrap_or(main)]
+            .map(|(taps, weights)| (taps.runs(), taps.steps(), weights.as_ptr()));
+        let passes = &passes[..1 + usize::from(P::Weight::RANGE[1] < 255 && coefficients.excess.is_some())];
         let (output, last) = (&mut output[range.start * stride..], origins.len() - ROWS);
 
         for first in (0..origins.len()).step_by(ROWS).map(|first| first.min(last)) {
@@ -153,27 +164,21 @@ impl<P: Product> Sweep<'_, P> {
                     |sum, row, _| *sum += corrections[row],
                 );
             }
-            macro_rules! each_tap {
-                ($accumulate:ident, $steps:expr) => {
-                    for tap in taps {
-                        let from = Operands {
-                            rows,
-                            offset: tap.input,
-                            weights: coefficients.weights.as_ptr().wrapping_add(tap.step * coefficients.stride),
-                            weight_stride: coefficients.stride,
-                            steps: $steps,
-                            ahead: coefficients.next.as_ptr().wrapping_add(fetched),
-                        };
-                        // SAFETY: the assertions above cover every run of inputs and every step of weights.
-                        unsafe { product.$accumulate(&mut tile, from) }
-                        fetched += 64 * $steps;
-                    }
-                };
-            }
-            match (LANEWISE, steps) {
-                (true, _) => each_tap!(accumulate_lanewise, 1),
-                (false, 1) => each_tap!(accumulate, 1),
-                (false, steps) => each_tap!(accumulate, steps),
+            for &(runs, steps, weights) in passes {
+                for (index, &offset) in runs.iter().enumerate() {
+                    let from = Operands {
+                        rows,
+                        offset,
+                        apart: pixels.apart,
+                        weights: weights.wrapping_add(index * steps * coefficients.stride),
+                        weight_stride: coefficients.stride,
+                        steps,
+                        ahead: coefficients.next.as_ptr().wrapping_add(fetched),
+                    };
+                    // SAFETY: the assertion above covers every run of inputs and every step of weights.
+                    unsafe { product.accumulate::<ROWS, VECTORS, PIXELS>(&mut tile, from) }
+                    fetched += 64 * steps;
+                }
             }
             if fetched >= coefficients.next.len() {
                 fetched = 0;
@@ -194,31 +199,4 @@ fn padded<const N: usize, T: Copy + Default>(entries: &[T]) -> [T; N] {
         );
     }
     padded
-}
-
-/// For each pixel, the dot product of its inputs with `factors`, which holds whole vectors for one run.
-#[inline(always)]
-pub(super) fn weigh_pixels<P: Product>(product: P, pixels: Pixels, factors: &[u8], sums: &mut [i32]) {
-    let (simd, vector_bytes) = (product.simd(), 4 * P::Simd::LANES);
-    let vector = |bytes: &[u8]| <P::Simd as Simd>::u8s::from_slice(simd, &bytes[..vector_bytes]).bitcast();
-    for (first, origins) in (0..).step_by(P::Simd::LANES).zip(pixels.origins().chunks(P::Simd::LANES)) {
-        let totals = simd::fold_each(
-            simd,
-            #[inline(always)]
-            |pixel| {
-                let (origin, mut lanes) =
-                    (*origins.get(pixel).unwrap_or(&origins[0]) as usize, Vector::<P>::splat(simd, 0));
-                for tap in pixels.taps() {
-                    let run = &pixels.staged[origin + tap.input..][..factors.len()];
-                    for at in (0..factors.len()).step_by(vector_bytes) {
-                        lanes = product.multiply_add(lanes, vector(&run[at..]), vector(&factors[at..]));
-                    }
-                }
-                lanes
-            },
-            #[inline(always)]
-            |a, b| a + b,
-        );
-        simd::store(-totals, &mut sums[first..]);
-    }
 }

@@ -1,10 +1,12 @@
 //! Packs constant weights into the order in which the tile reads them.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use std::borrow::Cow;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use tensor::Buffer;
 
-use super::pixels::Pixels;
-use super::tile::{self, Coefficients, Panel};
+use super::tile::Panel;
+use super::walk::Taps;
 use super::{Convolution, Mixing};
 use crate::simd::{Lanes, MAX_VECTOR_BYTES, Operand, Product};
 
@@ -22,146 +24,90 @@ pub(super) fn channel_sums(convolution: &Convolution, term: impl Fn(i32) -> i32)
     }
 }
 
-/// The biases as bits, padded to whole vectors. Padding is staged as the input's zero point, so that point times the
-/// weights can be taken off here once and for all.
-fn biases<P: Product>(convolution: &Convolution) -> Buffer {
+/// The biases as bits, padded to whole vectors, for inputs that are staged as `T`. Padding is staged as the input's zero
+/// point, so that point times the weights can be taken off here once and for all.
+pub(super) fn biases<T: Operand>(convolution: &Convolution) -> Vec<i32> {
     let mut biases: Vec<i32> = cast_slice(convolution.bias.bytes()).to_vec();
-    if !P::IS_FLOAT {
-        let zero_point = i64::from(convolution.input_zero_point + P::Input::OFFSET);
+    let zero_point = i64::from(convolution.input_zero_point + T::OFFSET);
+    if zero_point != 0 {
         for (bias, sum) in biases.iter_mut().zip(channel_sums(convolution, |weight| weight)) {
             *bias = bias.wrapping_sub((sum * zero_point) as i32);
         }
     }
-    biases.resize(biases.len().next_multiple_of(P::Simd::LANES), 0);
-    Buffer::copy_of(&biases)
+    biases.resize(biases.len().next_multiple_of(MAX_VECTOR_BYTES / 4), 0);
+    biases
 }
 
-/// Whether the weights less their zero point fit the multiplier. If not, each pixel's sums need a correction.
-pub(super) fn can_centre<P: Product>(convolution: &Convolution) -> bool {
-    let [least, most] = P::Weight::RANGE;
-    let fits = |&weight: &i8| (least..=most).contains(&(i32::from(weight) - convolution.weight_zero_point));
-    [i8::MIN, i8::MAX].iter().all(fits) || cast_slice(convolution.weights.bytes()).iter().all(fits)
-}
-
-/// `zero_point` for each of the `run` inputs of a tap, then zeros up to a whole vector.
-pub(super) fn zero_point_factors<P: Product>(zero_point: i32, run: usize) -> Buffer {
-    let mut factors = Buffer::zeroed((run * size_of::<P::Weight>()).next_multiple_of(MAX_VECTOR_BYTES));
-    cast_slice_mut(&mut factors)[..run].fill(P::Weight::from_integer(zero_point));
-    factors
-}
-
-/// A panel of dense weights less `zero_point`, which the tile reads in runs of `run`. Each run is padded with zeros to
-/// whole steps, so whatever follows a run of inputs does not count.
-pub(super) fn dense<P: Product>(convolution: &Convolution, panel: &Panel, run: usize, zero_point: i32) -> Buffer {
-    let weights: &[P::Source] = cast_slice(convolution.weights.bytes());
-    let depth = weights.len() / convolution.bias.shape().count();
-    let (step, steps) = (panel.vectors * P::Simd::LANES * P::STEP_DEPTH, run.div_ceil(P::STEP_DEPTH));
-    let mut buffer = Buffer::zeroed(depth / run * steps * step * size_of::<P::Weight>());
-    let packed: &mut [P::Weight] = cast_slice_mut(&mut buffer);
-    for (lane, channel) in panel.channels.clone().enumerate() {
-        let mut targets = packed[lane * P::STEP_DEPTH..].chunks_mut(step);
-        let mut place = |group: &[P::Source]| {
-            let target = &mut targets.next().expect("a place for each group")[..group.len()];
-            target.iter_mut().zip(group).for_each(|(packed, &weight)| *packed = P::Weight::centred(weight, zero_point));
-        };
-        for run in weights[channel * depth..][..depth].chunks_exact(run) {
-            let groups = run.chunks_exact(P::STEP_DEPTH);
-            let rest = groups.remainder();
-            groups.for_each(&mut place);
-            if !rest.is_empty() {
-                place(rest);
-            }
-        }
+/// The weights less their zero point, as one or more tensors that add up to them and each fit the multiplier. A zero
+/// point lies among the weights, so all but the first are nearly all zeros.
+pub(super) fn parts<T: Operand>(convolution: &Convolution) -> Vec<Cow<'_, [T]>> {
+    let (weights, zero_point) = (convolution.weights.bytes(), convolution.weight_zero_point);
+    if zero_point == 0 && size_of::<T>() == size_of::<T::Source>() {
+        return vec![Cow::Borrowed(cast_slice(weights))];
     }
-    buffer
-}
-
-/// Depthwise weights less their zero point, as one or more tensors `[height, width, channels]` that add up to them
-/// and each fit the multiplier.
-pub(super) fn depthwise_parts<P: Product>(convolution: &Convolution) -> Vec<Vec<P::Weight>> {
-    if can_centre::<P>(convolution) {
-        let centred = |&weight| P::Weight::centred(weight, convolution.weight_zero_point);
-        return vec![cast_slice(convolution.weights.bytes()).iter().map(centred).collect()];
-    }
-    let mut rests: Vec<i32> =
-        convolution.weights.ints().iter().map(|&w| w as i32 - convolution.weight_zero_point).collect();
+    let mut rests: Vec<i16> = weights.iter().map(|&weight| i16::from(weight as i8) - zero_point as i16).collect();
     let mut parts = Vec::new();
-    while rests.iter().any(|&rest| rest != 0) {
-        let take = |rest: &mut i32| {
-            let part = (*rest).clamp(P::Weight::RANGE[0], P::Weight::RANGE[1]);
-            *rest -= part;
-            P::Weight::from_integer(part)
+    while parts.is_empty() || is_set(&rests) {
+        let take = |rest: &mut i16| {
+            let part = i32::from(*rest).clamp(T::RANGE[0], T::RANGE[1]);
+            *rest -= part as i16;
+            T::from_integer(part)
         };
         parts.push(rests.iter_mut().map(take).collect());
     }
     parts
 }
 
-/// A panel of depthwise weights: for each group of `DEPTH` kernel rows, each column and each part, one lane for every
-/// channel that holds the weights of those rows.
-pub(super) fn depthwise<P: Product>(convolution: &Convolution, panel: &Panel, parts: &[Vec<P::Weight>]) -> Buffer {
-    let ([height, width], channels) = (convolution.windows.map(|window| window.size), convolution.bias.shape().count());
-    let step = panel.vectors * P::Simd::LANES * P::DEPTH;
-    let mut buffer = Buffer::zeroed(height.div_ceil(P::DEPTH) * width * parts.len() * step * size_of::<P::Weight>());
-    let packed: &mut [P::Weight] = cast_slice_mut(&mut buffer);
-    for (y, x) in (0..height).flat_map(|y| (0..width).map(move |x| (y, x))) {
-        for (index, part) in parts.iter().enumerate() {
-            let target = &mut packed[((y / P::DEPTH * width + x) * parts.len() + index) * step + y % P::DEPTH..];
-            let weights = &part[(y * width + x) * channels..][panel.channels.clone()];
-            target.iter_mut().step_by(P::DEPTH).zip(weights).for_each(|(packed, &weight)| *packed = weight);
-        }
-    }
-    buffer
+/// Whether any bit is.
+pub(super) fn is_set<T: Pod>(values: &[T]) -> bool {
+    cast_slice::<T, u8>(values).iter().fold(0, |bits, byte| bits | byte) != 0
 }
 
-/// A convolution's constants, ready for the tile.
-pub(super) struct Packed {
-    mixing: Mixing,
-    element_bytes: usize,
-    channels: usize,
-    /// In the order in which they are computed, which starts with the last.
-    panels: Vec<(Panel, Buffer)>,
-    biases: Buffer,
+/// For each step, one group of weights for every lane.
+pub(super) struct PanelWeights {
+    pub main: Buffer,
+    /// Single steps for the few weights that do not fit the multiplier.
+    pub excess: Option<(Taps, Buffer)>,
 }
 
-impl Packed {
-    pub fn new<P: Product>(convolution: &Convolution, pack: impl Fn(&Panel) -> Buffer) -> Self {
-        let channels = convolution.bias.shape().count();
-        let with_weights = |panel| {
-            let weights = pack(&panel);
-            (panel, weights)
-        };
-        let mut panels: Vec<_> =
-            Panel::cover::<P>(channels, &convolution.epilogue).into_iter().map(with_weights).collect();
-        panels.rotate_right(1);
-        Self {
-            mixing: convolution.mixing,
-            element_bytes: convolution.epilogue.element_bytes(),
-            channels,
-            panels,
-            biases: biases::<P>(convolution),
+/// Dense weights, which the tile reads in runs of `run`. `inputs` has the bytes from a pixel's origin to each step's inputs.
+pub(super) fn dense<P: Product>(convolution: &Convolution, run: usize, inputs: &[usize]) -> Vec<(Panel, PanelWeights)> {
+    let (parts, channels) = (parts::<P::Weight>(convolution), convolution.bias.shape().count());
+    let depth = parts[0].len() / channels;
+    let with_weights = |panel: Panel| {
+        let of = |part: usize| &parts[part][panel.channels.start * depth..panel.channels.end * depth];
+        let packed = |part: usize| pack::<P>(of(part), depth, run, panel.vectors * P::Simd::LANES);
+        let (mut runs, mut excess) = (Vec::new(), Vec::new());
+        for weights in (1..parts.len()).filter(|&part| is_set(of(part))).map(packed) {
+            for (step, &input) in
+                weights.chunks(weights.len() / inputs.len()).zip(inputs).filter(|(step, _)| is_set(step))
+            {
+                runs.push(input);
+                excess.extend_from_slice(step);
+            }
         }
-    }
+        let excess = (!runs.is_empty()).then(|| (Taps::new(runs, 1), Buffer::copy_of(&excess)));
+        let weights = PanelWeights { main: packed(0), excess };
+        (panel, weights)
+    };
+    Panel::cover::<P>(channels, &convolution.epilogue).into_iter().map(with_weights).collect()
+}
 
-    pub fn bytes(&self) -> usize {
-        self.panels.iter().map(|(_, weights)| weights.len()).sum()
-    }
-
-    /// Computes all channels of `pixels`. Whatever follows them in `output` may be overwritten.
-    pub fn multiply<P: Product>(&self, product: P, pixels: Pixels, output: &mut [u8]) {
-        let (biases, pixel_bytes): (&[i32], _) = (cast_slice(&self.biases), self.channels * self.element_bytes);
-        for (index, (panel, weights)) in self.panels.iter().enumerate() {
-            let stride = panel.vectors * P::Simd::LANES * P::STEP_DEPTH * size_of::<P::Weight>();
-            let next = self.panels.get(index + 1).map_or(weights, |(_, next)| next);
-            let coefficients = Coefficients { weights, stride, biases: &biases[panel.channels.start..], next };
-            // The last group of pixels may lack some.
-            let start = panel.channels.start * self.element_bytes;
-            let count = pixels.origins().len();
-            let count = count - usize::from((count - 1) * pixel_bytes + start >= output.len());
-            if count > 0 {
-                let pixels = pixels.first(count);
-                tile::multiply(product, self.mixing, panel, pixels, coefficients, pixel_bytes, &mut output[start..]);
+/// Each run is padded with zeros to whole steps, so whatever follows a run of inputs does not count.
+fn pack<P: Product>(weights: &[P::Weight], depth: usize, run: usize, lanes: usize) -> Buffer {
+    let (step, steps) = (lanes * P::STEP_DEPTH, run.div_ceil(P::STEP_DEPTH));
+    let mut buffer = Buffer::zeroed(depth / run * steps * step * size_of::<P::Weight>());
+    let mut targets = cast_slice_mut::<_, P::Weight>(&mut buffer).chunks_exact_mut(step);
+    for start in (0..depth).step_by(run) {
+        for (at, target) in (start..start + run).step_by(P::STEP_DEPTH).zip(&mut targets) {
+            let lanes = target.chunks_exact_mut(P::STEP_DEPTH).zip(weights.chunks_exact(depth));
+            match start + run - at {
+                rest if rest < P::STEP_DEPTH => {
+                    lanes.for_each(|(lane, channel)| lane[..rest].copy_from_slice(&channel[at..at + rest]))
+                }
+                _ => lanes.for_each(|(lane, channel)| lane.copy_from_slice(&channel[at..at + P::STEP_DEPTH])),
             }
         }
     }
+    buffer
 }

@@ -7,7 +7,7 @@ use tensor::{Buffer, DType};
 use super::requantize::Requantize;
 use super::{Lane, LaneOp, Node, Program};
 use crate::isa::Portable;
-use crate::simd::{self, LaneElement, Lanes, apart};
+use crate::simd::{self, LaneElement, Lanes, apart, inlined};
 use crate::{Footprint, Isa, Task, View, Violation};
 
 /// Elements in a block: enough to hide the choice of operation, few enough that all registers stay in L1.
@@ -129,10 +129,7 @@ impl Machine {
 
 /// The instruction for a node that is an input, or an input plus a constant.
 fn load(program: &Program, node: usize) -> Option<Instruction> {
-    let (node, offset) = match &program.nodes[node] {
-        Node::Apply { op: LaneOp::WrappingAdd, operands } => (operands[0].0, program.constants(&operands[1..])?[0]),
-        _ => (node, 0),
-    };
+    let (Lane(node), offset) = program.offset_input(Lane(node))?;
     let Node::Input { index: input, dtype, ref view } = program.nodes[node] else { return None };
     Some(Instruction::Load { input, dtype, view: view.clone(), offset })
 }
@@ -261,10 +258,4 @@ fn look_up<S: Lanes>(simd: S, planes: &[[u8; 256]; 4], keys: &[i32], results: &m
             },
         );
     }
-}
-
-/// A closure can take an attribute only as an argument.
-#[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
 }

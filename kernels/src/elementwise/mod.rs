@@ -1,9 +1,10 @@
 //! Any group of elementwise operations as one kernel, whose intermediate values never leave the L1 cache.
 
-mod bytewise;
 mod float;
 mod lane_op;
+mod lookup;
 mod machine;
+mod pairwise;
 mod requantize;
 mod tabulate;
 
@@ -83,16 +84,25 @@ impl Program {
             .collect()
     }
 
+    /// The input and the constant that `lane` is the sum of, if it is that simple.
+    fn offset_input(&self, lane: Lane) -> Option<(Lane, i32)> {
+        let (lane, offset) = match &self.nodes[lane.0] {
+            Node::Apply { op: LaneOp::WrappingAdd, operands } => (operands[0], self.constants(&operands[1..])?[0]),
+            _ => (lane, 0),
+        };
+        matches!(self.nodes[lane.0], Node::Input { .. }).then_some((lane, offset))
+    }
+
+    /// A much faster kernel, if the program is a weighted sum or a product of two int8 inputs that gives int8.
+    pub fn compile_pairwise(&self, isa: Isa, result: Lane, count: usize) -> Option<Box<dyn Kernel>> {
+        pairwise::compile(self, isa, result, count)
+    }
+
     /// A kernel that stores `count` elements of `result` as `dtype`.
     pub fn compile(mut self, isa: Isa, result: Lane, dtype: DType, count: usize) -> Box<dyn Kernel> {
-        if dtype.size() == 1
-            && let Some(kernel) = bytewise::linear(&self, isa, result, count)
-        {
-            return kernel;
-        }
         let tables = tabulate::replace_chains(&mut self, isa);
         if dtype.size() == 1
-            && let Some(kernel) = bytewise::table(&self, &tables, isa, result, count)
+            && let Some(kernel) = lookup::table(&self, &tables, isa, result, count)
         {
             return kernel;
         }

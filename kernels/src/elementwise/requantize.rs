@@ -4,9 +4,9 @@ use fearless_simd::prelude::*;
 use tensor::fixed_point::{Rounding, Scale};
 
 use super::{Lane, LaneOp, Node, Program};
-use crate::Violation;
 use crate::simd::{self, Lanes};
 use crate::upper_half::UpperHalf;
+use crate::{Epilogue, Violation};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Requantize {
@@ -40,6 +40,18 @@ impl Requantize {
             }
             lane = operands[0];
         }
+    }
+
+    /// The same for a register tile, whose values are at most `bound` in magnitude, if that gives int8 and cannot fail.
+    pub fn epilogue(&self, bound: i32) -> Option<Epilogue> {
+        let requantize = crate::Requantize {
+            scales: vec![self.scale],
+            sum_ranges: vec![[-bound, bound]],
+            rounding: self.rounding,
+            zero_point: self.offset.try_into().ok()?,
+            limits: [self.limits[0].try_into().ok()?, self.limits[1].try_into().ok()?],
+        };
+        self.scale.domain().contains(&bound.into()).then_some(Epilogue::Requantize(requantize))
     }
 
     /// Values nearly always have the headroom, so that is tested only afterwards.

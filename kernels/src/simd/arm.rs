@@ -50,6 +50,7 @@ macro_rules! signed_bytes {
         type Simd = Neon;
         type Source = i8;
         type Input = i8;
+        type Narrow = i8;
         type Weight = i8;
 
         #[inline(always)]
@@ -168,11 +169,12 @@ impl Product for I8mm {
     }
 
     #[inline(always)]
-    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize, const PIXELS: usize>(
         self,
         tile: &mut Tile<Neon, ROWS, VECTORS>,
         from: Operands<ROWS>,
     ) {
+        assert_eq!(PIXELS, 1, "only the widest vectors take pixels abreast");
         let neon = self.simd();
         // An odd last row is paired with itself.
         let partner = |row: usize| (row + 1).min(ROWS - 1);

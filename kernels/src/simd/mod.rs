@@ -6,10 +6,10 @@ mod product;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::Fallback;
 use fearless_simd::prelude::*;
-pub(crate) use product::{Floats, Operand, Operands, Pairs, Product, Tile, Vector};
+pub(crate) use product::{Floats, Operand, Operands, Pairs, Product, Tile, Vector, read_vectors};
 
 /// The widest vector of any instruction set, in bytes.
 pub(crate) const MAX_VECTOR_BYTES: usize = 64;
@@ -21,7 +21,7 @@ pub(crate) trait Lanes: Simd {
     /// Vector registers.
     const REGISTERS: usize = 16;
 
-    /// Whether [`look_up`](Self::look_up) is a few instructions.
+    /// Whether vectors are the widest, and [`look_up`](Self::look_up) or any other shuffle of bytes is a few instructions.
     const LOOKS_UP_VECTORS: bool = false;
 
     /// Whether [`floor_of_line`](Self::floor_of_line) is a few instructions.
@@ -33,11 +33,18 @@ pub(crate) trait Lanes: Simd {
         unreachable!("planned only where instructions can round down")
     }
 
-    /// Like [`pack_bytes`](Self::pack_bytes), after adding `offset` to lanes that cannot overflow by it.
+    /// The vector that starts with `source`, which is shorter, and goes on with zeros.
     #[inline(always)]
-    fn pack_offset_bytes(self, [a, b, c, d]: [Self::i32s; 4], offset: i8) -> Self::i8s {
-        let offset = i32::from(offset);
-        self.pack_bytes([a + offset, b + offset, c + offset, d + offset])
+    fn load_part(self, source: &[u8]) -> Self::u8s {
+        let mut vector = Self::u8s::splat(self, 0);
+        vector.as_mut_slice()[..source.len()].copy_from_slice(source);
+        vector
+    }
+
+    /// Fills `target`, which is shorter than a vector.
+    #[inline(always)]
+    fn store_part(self, vector: Self::u8s, target: &mut [u8]) {
+        target.copy_from_slice(&vector.as_slice()[..target.len()]);
     }
 
     /// Starts to fetch a line into the L2 cache. Any address will do.
@@ -66,19 +73,50 @@ pub(crate) trait Lanes: Simd {
         value * ((half + 127) << 23).bitcast::<Self::f32s>() * ((octaves - half + 127) << 23).bitcast::<Self::f32s>()
     }
 
+    /// Each lane plus `offset`, saturated to a byte. Within each 16-byte block of the result, the vectors take turns: see
+    /// [`byte_of_lane`]. The sums must not overflow.
+    #[inline(always)]
+    fn pack_blocks(self, [a, b, c, d]: [Self::i32s; 4], offset: i8) -> Self::i8s {
+        let offset = i32::from(offset);
+        (a + offset).saturating_narrow(b + offset).saturating_narrow((c + offset).saturating_narrow(d + offset))
+    }
+
+    /// The reverse of [`pack_blocks`](Self::pack_blocks): each lane holds its byte of every row.
+    #[inline(always)]
+    fn interleave_blocks(self, [a, b, c, d]: [Self::i8s; 4]) -> [Self::i32s; 4] {
+        let ((ab0, ab1), (cd0, cd1)) = (a.interleave(b), c.interleave(d));
+        let (q0, q1) = ab0.bitcast::<Self::i16s>().interleave(cd0.bitcast::<Self::i16s>());
+        let (q2, q3) = ab1.bitcast::<Self::i16s>().interleave(cd1.bitcast::<Self::i16s>());
+        [q0.bitcast(), q1.bitcast(), q2.bitcast(), q3.bitcast()]
+    }
+
+    /// From the order of [`pack_blocks`](Self::pack_blocks) to that of the lanes.
+    #[inline(always)]
+    fn order_packed(self, bytes: Self::i8s) -> Self::i8s {
+        bytes
+    }
+
+    /// The reverse of [`order_packed`](Self::order_packed).
+    #[inline(always)]
+    fn order_for_blocks(self, bytes: Self::i8s) -> Self::i8s {
+        bytes
+    }
+
     /// The lanes of four vectors in order, each saturated to a byte.
     #[inline(always)]
-    fn pack_bytes(self, [a, b, c, d]: [Self::i32s; 4]) -> Self::i8s {
-        a.saturating_narrow(b).saturating_narrow(c.saturating_narrow(d))
+    fn pack_bytes(self, vectors: [Self::i32s; 4]) -> Self::i8s {
+        self.order_packed(self.pack_blocks(vectors, 0))
     }
 
     /// Lane `i` of the results, taken in order, holds byte `i` of each row.
     #[inline(always)]
     fn interleave_bytes(self, [a, b, c, d]: [Self::i8s; 4]) -> [Self::i32s; 4] {
-        let ((ab0, ab1), (cd0, cd1)) = (a.interleave(b), c.interleave(d));
-        let (q0, q1) = ab0.bitcast::<Self::i16s>().interleave(cd0.bitcast::<Self::i16s>());
-        let (q2, q3) = ab1.bitcast::<Self::i16s>().interleave(cd1.bitcast::<Self::i16s>());
-        [q0.bitcast(), q1.bitcast(), q2.bitcast(), q3.bitcast()]
+        self.interleave_blocks([
+            self.order_for_blocks(a),
+            self.order_for_blocks(b),
+            self.order_for_blocks(c),
+            self.order_for_blocks(d),
+        ])
     }
 
     /// `table[index]` for each byte.
@@ -89,6 +127,28 @@ pub(crate) trait Lanes: Simd {
 }
 
 impl Lanes for Fallback {}
+
+/// The byte that [`Lanes::pack_blocks`] makes of a lane, counted through four vectors of `lanes` lanes.
+pub(crate) const fn byte_of_lane(lane: usize, lanes: usize) -> usize {
+    lane % lanes / 4 * 16 + lane / lanes * 4 + lane % 4
+}
+
+/// The reverse of [`byte_of_lane`].
+#[inline(always)]
+pub(crate) const fn lane_of_byte(byte: usize, lanes: usize) -> usize {
+    byte % 16 / 4 * lanes + byte / 16 * 4 + byte % 4
+}
+
+/// A vector of the full width, of any element.
+pub(crate) trait Full<S: Simd>: SimdBase<S, ByteVector = S::u8s, Element: Pod> {}
+
+impl<S: Simd, V: SimdBase<S, ByteVector = S::u8s, Element: Pod>> Full<S> for V {}
+
+/// A closure can take an attribute only as an argument.
+#[inline(always)]
+pub(crate) fn inlined<F>(closure: F) -> F {
+    closure
+}
 
 /// `apart!(simd, body)` evaluates `body` in a function of its own. Compile time grows much faster than a function does, so
 /// the cases of a large `match` should not share one.
@@ -117,11 +177,7 @@ pub(crate) struct Vectors {
 }
 
 impl Vectors {
-    pub fn of<S: Lanes>(_: S) -> Self {
-        Self::of_type::<S>()
-    }
-
-    pub fn of_type<S: Lanes>() -> Self {
+    pub fn of<S: Lanes>() -> Self {
         Self { lanes: S::LANES, are_looked_up: S::LOOKS_UP_VECTORS, rounds_down: S::ROUNDS_DOWN }
     }
 }
@@ -153,14 +209,10 @@ lane_integers!(i8, i16, i32, i64);
 
 /// The vector at the start of `source`, filled up with zeros where `source` ends.
 #[inline(always)]
-pub(crate) fn load<S: Simd, V: SimdBase<S>>(simd: S, source: &[V::Element]) -> V {
+pub(crate) fn load<S: Lanes, V: Full<S>>(simd: S, source: &[V::Element]) -> V {
     match source.get(..V::LEN) {
         Some(whole) => V::from_slice(simd, whole),
-        None => {
-            let mut vector = V::splat(simd, V::Element::default());
-            vector.as_mut_slice()[..source.len()].copy_from_slice(source);
-            vector
-        }
+        None => V::from_bytes(simd.load_part(cast_slice(source))),
     }
 }
 
@@ -168,26 +220,26 @@ pub(crate) fn load<S: Simd, V: SimdBase<S>>(simd: S, source: &[V::Element]) -> V
 ///
 /// Kernels store whole vectors past the end of a short row, and rely on the next row to overwrite the excess.
 #[inline(always)]
-pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element]) {
+pub(crate) fn store<S: Lanes, V: Full<S>>(vector: V, target: &mut [V::Element]) {
     match target.get_mut(..V::LEN) {
         Some(whole) => vector.store_slice(whole),
-        None => target.copy_from_slice(&vector.as_slice()[..target.len()]),
+        None => vector.token().store_part(vector.to_bytes(), cast_slice_mut(target)),
     }
 }
 
 /// Like [`load`], widening each element to a lane.
 #[inline(always)]
 pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::i32s {
-    let (mut lanes, mut padded) = (S::i32s::splat(simd, 0), None);
+    let mut lanes = S::i32s::splat(simd, 0);
+    let part;
     let whole = match source.get(..S::LANES) {
         Some(whole) => whole,
         None => {
-            let padded = padded.insert([T::zeroed(); MAX_VECTOR_BYTES / 4]);
-            padded[..source.len()].copy_from_slice(source);
-            &padded[..S::LANES]
+            part = simd.load_part(cast_slice(source));
+            &cast_slice(part.as_slice())[..S::LANES]
         }
     };
-    widen(whole, lanes.as_mut_slice());
+    widen::<T>(whole, lanes.as_mut_slice());
     lanes
 }
 
@@ -196,7 +248,11 @@ pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::
 pub(crate) fn store_lanes<S: Lanes, T: LaneElement>(lanes: S::i32s, target: &mut [T]) {
     match target.get_mut(..S::LANES) {
         Some(whole) => narrow(lanes.as_slice(), whole),
-        None => narrow(lanes.as_slice(), target),
+        None => {
+            let mut bytes = S::u8s::splat(lanes.token(), 0);
+            narrow::<T>(lanes.as_slice(), cast_slice_mut(bytes.as_mut_slice()));
+            lanes.token().store_part(bytes, cast_slice_mut(target));
+        }
     }
 }
 
@@ -243,11 +299,33 @@ pub(crate) fn minimum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f3
 /// Calls `body` with each index below `N`, unrolled, so that arrays indexed by it can stay in registers.
 #[inline(always)]
 pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
-    const { assert!(N <= 8) };
+    const { assert!(N <= 16) };
     macro_rules! indices {
         ($($index:literal)*) => { $(if $index < N { body($index) })* };
     }
-    indices!(0 1 2 3 4 5 6 7);
+    indices!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+}
+
+/// Calls `body` with the multiples of `step` below `end`, in a loop that stays as short as it is written.
+#[inline(always)]
+pub(crate) fn steps(end: usize, step: usize, mut body: impl FnMut(usize)) {
+    let mut at = 0;
+    while at < end {
+        body(at);
+        at = opaque(at + step);
+    }
+}
+
+/// The same number, of which the compiler knows nothing. It then cannot unroll a loop that counts by it, turn that into
+/// scatters, or keep a pointer for each address that is indexed by it.
+#[inline(always)]
+pub(crate) fn opaque(mut value: usize) -> usize {
+    // SAFETY: there is no instruction.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags))
+    };
+    value
 }
 
 /// Copies `len` elements through `convert`, and a few more where both slices have them.
@@ -258,17 +336,62 @@ pub(crate) fn copy_over<const CHUNK: usize, T: Copy, U: Copy>(
     target: &mut [U],
     convert: impl Fn(T) -> U,
 ) {
-    let mut at = 0;
-    while at < len {
-        let (Some(&from), Some(to)) = (source[at..].first_chunk::<CHUNK>(), target[at..].first_chunk_mut::<CHUNK>())
-        else {
-            return target[at..len].iter_mut().zip(&source[at..len]).for_each(|(to, &from)| *to = convert(from));
-        };
-        for index in 0..CHUNK {
-            to[index] = convert(from[index]);
-        }
-        at += CHUNK;
+    if len + CHUNK > source.len().min(target.len())
+        && (!len.is_multiple_of(CHUNK) || len > source.len().min(target.len()))
+    {
+        return target[..len].iter_mut().zip(&source[..len]).for_each(|(to, &from)| *to = convert(from));
     }
+    steps(
+        len,
+        CHUNK,
+        #[inline(always)]
+        |at| {
+            // SAFETY: both slices have whole chunks up to `len`.
+            let (from, to) = unsafe {
+                (
+                    source.as_ptr().add(at).cast::<[T; CHUNK]>().read(),
+                    &mut *target.as_mut_ptr().add(at).cast::<[U; CHUNK]>(),
+                )
+            };
+            for index in 0..CHUNK {
+                to[index] = convert(from[index]);
+            }
+        },
+    );
+}
+
+/// Fills `len` elements, and a few more where the slice has them.
+#[inline(always)]
+pub(crate) fn fill_over<const CHUNK: usize, T: Copy>(value: T, len: usize, target: &mut [T]) {
+    steps(
+        len,
+        CHUNK,
+        #[inline(always)]
+        |at| match target[at..].first_chunk_mut() {
+            Some(chunk) => *chunk = [value; CHUNK],
+            None => target[at..].fill(value),
+        },
+    );
+}
+
+/// Exchanges the lanes and the indices of the first `V::LEN` vectors.
+#[inline(always)]
+pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(mut vectors: [V; 16]) -> [V; 16] {
+    unroll::<4>(
+        #[inline(always)]
+        |level| {
+            let before = vectors;
+            unroll::<8>(
+                #[inline(always)]
+                |pair| {
+                    if 1 << level < V::LEN && pair < V::LEN / 2 {
+                        (vectors[2 * pair], vectors[2 * pair + 1]) = before[pair].interleave(before[pair + V::LEN / 2]);
+                    }
+                },
+            );
+        },
+    );
+    vectors
 }
 
 /// Lane `i` of the result is `vector(i)` folded by `combine`, which is far cheaper than folding each on its own. Lanes have 32 bits.

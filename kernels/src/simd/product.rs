@@ -9,17 +9,14 @@ use super::{Lanes, load};
 pub(crate) type Tile<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::i32s; VECTORS]; ROWS];
 
 /// A type that a multiplier takes, and how tensors' elements become it.
-pub(crate) trait Operand: Pod {
+pub(crate) trait Operand: Pod + Send + Sync {
     /// The element type of tensors.
     type Source: Pod + Send + Sync;
-    /// What [`from_source`](Self::from_source) adds to an integer.
+    /// What staging adds to an integer.
     const OFFSET: i32 = 0;
     /// The integers that it can hold.
     const RANGE: [i32; 2];
 
-    fn from_source(source: Self::Source) -> Self;
-    /// `source - zero_point`, which is in [`RANGE`](Self::RANGE). Floats have no zero point.
-    fn centred(source: Self::Source, zero_point: i32) -> Self;
     fn from_integer(value: i32) -> Self;
 }
 
@@ -30,15 +27,7 @@ macro_rules! integer_operands {
             const OFFSET: i32 = $offset;
             const RANGE: [i32; 2] = [Self::MIN as i32, Self::MAX as i32];
 
-            #[inline(always)]
-            fn from_source(source: i8) -> Self {
-                (source as Self).wrapping_add($offset)
-            }
 
-            #[inline(always)]
-            fn centred(source: i8, zero_point: i32) -> Self {
-                (source as Self).wrapping_sub(zero_point as Self)
-            }
 
             #[inline(always)]
             fn from_integer(value: i32) -> Self {
@@ -55,16 +44,6 @@ impl Operand for f32 {
     const RANGE: [i32; 2] = [i32::MIN, i32::MAX];
 
     #[inline(always)]
-    fn from_source(source: f32) -> Self {
-        source
-    }
-
-    #[inline(always)]
-    fn centred(source: f32, _: i32) -> Self {
-        source
-    }
-
-    #[inline(always)]
     fn from_integer(value: i32) -> Self {
         value as f32
     }
@@ -76,6 +55,8 @@ pub(crate) struct Operands<const ROWS: usize> {
     pub rows: [*const u8; ROWS],
     /// Bytes from each row's pointer to its first input.
     pub offset: usize,
+    /// Bytes between the pixels of a row, if it has several.
+    pub apart: usize,
     pub weights: *const u8,
     /// Bytes from one step's weights to the next's.
     pub weight_stride: usize,
@@ -88,7 +69,9 @@ pub(crate) struct Operands<const ROWS: usize> {
 pub(crate) trait Product: Copy + Send + Sync + 'static {
     type Simd: Lanes;
     type Source: Pod + Send + Sync;
-    type Input: Operand<Source = Self::Source> + Send + Sync;
+    type Input: Operand<Source = Self::Source>;
+    /// What [`gather`](Self::gather) reads, which has the size of a `Source`.
+    type Narrow: Operand<Source = Self::Source>;
     type Weight: Operand<Source = Self::Source>;
 
     const IS_FLOAT: bool = false;
@@ -112,52 +95,66 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
     /// covers `DEPTH` vectors; the remaining results are unspecified.
     fn interleave(self, rows: [&[Self::Source]; 4]) -> [Vector<Self>; 4];
 
-    /// Adds each row's inputs times each channel's weights to the tile.
+    /// Four vectors in which each lane holds one element of the first `DEPTH` rows. Floats keep their order, and bytes take that
+    /// of [`Lanes::interleave_blocks`].
     ///
     /// # Safety
-    /// Every row must be readable for `steps * STEP_DEPTH` inputs after `offset`, and `weights` for
-    /// `VECTORS * LANES * STEP_DEPTH` weights at each step.
+    /// Every row must be readable for `4 * LANES` elements.
     #[inline(always)]
-    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize>(
+    unsafe fn gather(self, [a, b, c, d]: [*const u8; 4]) -> [Vector<Self>; 4] {
+        let simd = self.simd();
+        // SAFETY: the caller vouches for four vectors of floats, or for one of bytes.
+        unsafe {
+            if Self::IS_FLOAT {
+                return read_vectors(simd, a);
+            }
+            let row = super::inlined(
+                #[inline(always)]
+                |at| read_vectors::<_, 1>(simd, at)[0].bitcast(),
+            );
+            // The zeros make an unsigned byte an int16.
+            let zeros = Vector::<Self>::splat(simd, 0).bitcast();
+            simd.interleave_blocks(if Self::DEPTH == 2 {
+                [row(a), zeros, row(b), zeros]
+            } else {
+                [row(a), row(b), row(c), row(d)]
+            })
+        }
+    }
+
+    /// Adds each row's inputs times each channel's weights to the tile. A row holds `PIXELS` pixels, which share its vectors.
+    ///
+    /// # Safety
+    /// Every pixel must be readable for `steps * STEP_DEPTH` inputs after `offset`, and `weights` for
+    /// `VECTORS / PIXELS * LANES * STEP_DEPTH` weights at each step.
+    #[inline(always)]
+    unsafe fn accumulate<const ROWS: usize, const VECTORS: usize, const PIXELS: usize>(
         self,
         tile: &mut Tile<Self::Simd, ROWS, VECTORS>,
         from: Operands<ROWS>,
     ) {
         let simd = self.simd();
+        let mut offsets: [usize; PIXELS] = std::array::from_fn(|pixel| from.offset + pixel * from.apart);
         for step in 0..from.steps {
-            if VECTORS > 1 && ROWS > 1 {
+            if VECTORS > 1 && ROWS > 1 && PIXELS == 1 {
                 simd.prefetch(from.ahead.wrapping_add(step * 64));
             }
-            // SAFETY: the caller vouches for this step's weights.
-            let weights = unsafe { read_vectors::<_, VECTORS>(simd, from.weights.add(step * from.weight_stride)) };
+            let mut weights = [Vector::<Self>::splat(simd, 0); VECTORS];
+            for (vector, weights) in weights[..VECTORS / PIXELS].iter_mut().enumerate() {
+                // SAFETY: the caller vouches for this step's weights.
+                [*weights] = unsafe {
+                    read_vectors(simd, from.weights.add(step * from.weight_stride + vector * 4 * Self::Simd::LANES))
+                };
+            }
             for (sums, row) in tile.iter_mut().zip(from.rows) {
-                // SAFETY: the caller vouches for this step's inputs, which are four bytes.
-                let group = unsafe { row.add(from.offset + 4 * step).cast::<i32>().read_unaligned() };
-                for (sum, &weights) in sums.iter_mut().zip(&weights) {
-                    *sum = self.multiply_add(*sum, Vector::<Self>::splat(simd, group), weights);
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    let (pixel, vector) = (vector / (VECTORS / PIXELS), vector % (VECTORS / PIXELS));
+                    // SAFETY: the caller vouches for this step's inputs, which are four bytes.
+                    let group = unsafe { row.add(offsets[pixel]).cast::<i32>().read_unaligned() };
+                    *sum = self.multiply_add(*sum, Vector::<Self>::splat(simd, group), weights[vector]);
                 }
             }
-        }
-    }
-
-    /// Adds each row's inputs times the weights of the same channel to the tile, for one step.
-    ///
-    /// # Safety
-    /// Every row must be readable for `VECTORS` vectors after `offset`, and so must `weights`.
-    #[inline(always)]
-    unsafe fn accumulate_lanewise<const ROWS: usize, const VECTORS: usize>(
-        self,
-        tile: &mut Tile<Self::Simd, ROWS, VECTORS>,
-        from: Operands<ROWS>,
-    ) {
-        // SAFETY: the caller vouches for the weights.
-        let weights = unsafe { read_vectors::<_, VECTORS>(self.simd(), from.weights) };
-        for (sums, row) in tile.iter_mut().zip(from.rows) {
-            // SAFETY: the caller vouches for the inputs.
-            let inputs = unsafe { read_vectors::<_, VECTORS>(self.simd(), row.add(from.offset)) };
-            for vector in 0..VECTORS {
-                sums[vector] = self.multiply_add(sums[vector], inputs[vector], weights[vector]);
-            }
+            offsets = offsets.map(|offset| super::opaque(offset + 4));
         }
     }
 }
@@ -167,7 +164,7 @@ pub(crate) type Vector<P> = <<P as Product>::Simd as Simd>::i32s;
 /// # Safety
 /// `at` must be readable for `N` vectors. It need not be aligned.
 #[inline(always)]
-unsafe fn read_vectors<S: Lanes, const N: usize>(simd: S, at: *const u8) -> [S::i32s; N] {
+pub(crate) unsafe fn read_vectors<S: Lanes, const N: usize>(simd: S, at: *const u8) -> [S::i32s; N] {
     let mut vectors = [S::i32s::splat(simd, 0); N];
     for (index, vector) in vectors.iter_mut().enumerate() {
         // SAFETY: the caller vouches for these bytes.
@@ -191,6 +188,7 @@ impl<S: Lanes> Product for Floats<S> {
     type Simd = S;
     type Source = f32;
     type Input = f32;
+    type Narrow = f32;
     type Weight = f32;
     const IS_FLOAT: bool = true;
 
@@ -218,6 +216,7 @@ impl<S: Lanes> Product for Pairs<S> {
     type Simd = S;
     type Source = i8;
     type Input = i16;
+    type Narrow = u8;
     type Weight = i16;
 
     #[inline(always)]

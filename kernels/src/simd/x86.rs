@@ -17,6 +17,38 @@ fn prefetch(address: *const u8) {
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
 }
 
+/// The methods of [`Lanes`] whose instructions work within 128-bit blocks, at either width.
+macro_rules! blockwise {
+    ($token:ident, $raw:ident, $bytes:ident, $lanes:ident, {
+        $pack32:ident, $pack16:ident, $add16:ident, $splat16:ident, $low8:ident, $high8:ident, $low16:ident, $high16:ident
+    }) => {
+        #[inline(always)]
+        fn pack_blocks(self, [a, b, c, d]: [$lanes<Self>; 4], offset: i8) -> $bytes<Self> {
+            kernel!(
+                #[inline(always)]
+                fn pack(token: $token, a: $raw, b: $raw, c: $raw, d: $raw, offset: i8) -> $raw {
+                    let offset = $splat16(offset.into());
+                    $pack16($add16($pack32(a, b), offset), $add16($pack32(c, d), offset))
+                }
+            );
+            pack(self, a.into(), b.into(), c.into(), d.into(), offset).simd_into(self)
+        }
+
+        #[inline(always)]
+        fn interleave_blocks(self, [a, b, c, d]: [$bytes<Self>; 4]) -> [$lanes<Self>; 4] {
+            kernel!(
+                #[inline(always)]
+                fn unpack(token: $token, a: $raw, b: $raw, c: $raw, d: $raw) -> [$raw; 4] {
+                    let (ab0, ab1, cd0, cd1) = ($low8(a, b), $high8(a, b), $low8(c, d), $high8(c, d));
+                    [$low16(ab0, cd0), $high16(ab0, cd0), $low16(ab1, cd1), $high16(ab1, cd1)]
+                }
+            );
+            let [q0, q1, q2, q3] = unpack(self, a.into(), b.into(), c.into(), d.into());
+            [q0.simd_into(self), q1.simd_into(self), q2.simd_into(self), q3.simd_into(self)]
+        }
+    };
+}
+
 impl Lanes for Avx2 {
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
@@ -47,18 +79,28 @@ impl Lanes for Avx2 {
         clamp(self, value.into(), min.into(), max.into()).simd_into(self)
     }
 
+    blockwise!(Avx2, __m256i, i8x32, i32x8, {
+        _mm256_packs_epi32, _mm256_packs_epi16, _mm256_adds_epi16, _mm256_set1_epi16,
+        _mm256_unpacklo_epi8, _mm256_unpackhi_epi8, _mm256_unpacklo_epi16, _mm256_unpackhi_epi16
+    });
+
     #[inline(always)]
-    fn pack_bytes(self, [a, b, c, d]: [i32x8<Self>; 4]) -> i8x32<Self> {
-        kernel!(
-            #[inline(always)]
-            fn pack(avx2: Avx2, a: __m256i, b: __m256i, c: __m256i, d: __m256i) -> __m256i {
-                let packed = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
-                _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
-            }
-        );
-        pack(self, a.into(), b.into(), c.into(), d.into()).simd_into(self)
+    fn order_packed(self, bytes: i8x32<Self>) -> i8x32<Self> {
+        permute_lanes(self, bytes.into(), i32x8::simd_from(self, [0, 4, 1, 5, 2, 6, 3, 7]).into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn order_for_blocks(self, bytes: i8x32<Self>) -> i8x32<Self> {
+        permute_lanes(self, bytes.into(), i32x8::simd_from(self, [0, 2, 4, 6, 1, 3, 5, 7]).into()).simd_into(self)
     }
 }
+
+kernel!(
+    #[inline(always)]
+    fn permute_lanes(avx2: Avx2, lanes: __m256i, sources: __m256i) -> __m256i {
+        _mm256_permutevar8x32_epi32(lanes, sources)
+    }
+);
 
 kernel!(
     /// Packing and unpacking work within 128-bit blocks, which this 4x4 transposition of lanes makes up for.
@@ -67,6 +109,12 @@ kernel!(
         _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), lanes)
     }
 );
+
+/// A mask of at most `count` bits.
+#[inline(always)]
+fn first_bits(count: usize) -> u64 {
+    (1 << (count % 64)) - 1
+}
 
 impl Lanes for Avx512 {
     const REGISTERS: usize = 32;
@@ -88,16 +136,15 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
-    fn pack_offset_bytes(self, [a, b, c, d]: [i32x16<Self>; 4], offset: i8) -> i8x64<Self> {
-        kernel!(
-            #[inline(always)]
-            fn pack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i, offset: i8) -> __m512i {
-                let offset = _mm512_set1_epi16(offset.into());
-                let low = _mm512_adds_epi16(_mm512_packs_epi32(a, b), offset);
-                _mm512_packs_epi16(low, _mm512_adds_epi16(_mm512_packs_epi32(c, d), offset))
-            }
-        );
-        transpose_lanes(self, pack(self, a.into(), b.into(), c.into(), d.into(), offset)).simd_into(self)
+    fn load_part(self, source: &[u8]) -> u8x64<Self> {
+        // SAFETY: the token proves the instruction, and the mask covers only the slice.
+        unsafe { _mm512_maskz_loadu_epi8(first_bits(source.len()), source.as_ptr().cast()) }.simd_into(self)
+    }
+
+    #[inline(always)]
+    fn store_part(self, vector: u8x64<Self>, target: &mut [u8]) {
+        // SAFETY: the token proves the instruction, and the mask covers only the slice.
+        unsafe { _mm512_mask_storeu_epi8(target.as_mut_ptr().cast(), first_bits(target.len()), vector.into()) }
     }
 
     #[inline(always)]
@@ -140,32 +187,19 @@ impl Lanes for Avx512 {
         scale(self, value.into(), octaves.into()).simd_into(self)
     }
 
+    blockwise!(Avx512, __m512i, i8x64, i32x16, {
+        _mm512_packs_epi32, _mm512_packs_epi16, _mm512_adds_epi16, _mm512_set1_epi16,
+        _mm512_unpacklo_epi8, _mm512_unpackhi_epi8, _mm512_unpacklo_epi16, _mm512_unpackhi_epi16
+    });
+
     #[inline(always)]
-    fn pack_bytes(self, [a, b, c, d]: [i32x16<Self>; 4]) -> i8x64<Self> {
-        kernel!(
-            #[inline(always)]
-            fn pack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i) -> __m512i {
-                _mm512_packs_epi16(_mm512_packs_epi32(a, b), _mm512_packs_epi32(c, d))
-            }
-        );
-        transpose_lanes(self, pack(self, a.into(), b.into(), c.into(), d.into())).simd_into(self)
+    fn order_packed(self, bytes: i8x64<Self>) -> i8x64<Self> {
+        transpose_lanes(self, bytes.into()).simd_into(self)
     }
 
     #[inline(always)]
-    fn interleave_bytes(self, [a, b, c, d]: [i8x64<Self>; 4]) -> [i32x16<Self>; 4] {
-        kernel!(
-            #[inline(always)]
-            fn unpack(avx512: Avx512, a: __m512i, b: __m512i, c: __m512i, d: __m512i) -> [__m512i; 4] {
-                let (a, b) = (transpose_lanes(avx512, a), transpose_lanes(avx512, b));
-                let (c, d) = (transpose_lanes(avx512, c), transpose_lanes(avx512, d));
-                let (ab0, ab1) = (_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b));
-                let (cd0, cd1) = (_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d));
-                let (q0, q1) = (_mm512_unpacklo_epi16(ab0, cd0), _mm512_unpackhi_epi16(ab0, cd0));
-                [q0, q1, _mm512_unpacklo_epi16(ab1, cd1), _mm512_unpackhi_epi16(ab1, cd1)]
-            }
-        );
-        let [q0, q1, q2, q3] = unpack(self, a.into(), b.into(), c.into(), d.into());
-        [q0.simd_into(self), q1.simd_into(self), q2.simd_into(self), q3.simd_into(self)]
+    fn order_for_blocks(self, bytes: i8x64<Self>) -> i8x64<Self> {
+        self.order_packed(bytes)
     }
 
     #[inline(always)]
@@ -187,6 +221,7 @@ impl Product for Vnni {
     type Simd = Avx512;
     type Source = i8;
     type Input = u8;
+    type Narrow = u8;
     type Weight = i8;
 
     #[inline(always)]

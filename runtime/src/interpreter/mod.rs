@@ -21,7 +21,7 @@ pub fn load(graph: Arc<Graph>, options: &Options) -> Result<Executable, LoadErro
     let variable_types = interface.variables.iter().map(|(port, _)| port.ty.clone()).collect();
     let mut planner = Planner { machine: &machine, variable_types, plans: vec![None; machine.graph.regions.len()] };
     let plan = planner.plan(RegionId::MAIN)?;
-    Executable::new(interface, Engine::Interpreter(plan, machine), options)
+    Ok(Executable::new(interface, Engine::Interpreter(plan, machine), options))
 }
 
 /// Every region's plan takes all variables after its inputs, and gives them back after its outputs.

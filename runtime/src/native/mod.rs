@@ -49,7 +49,7 @@ pub fn load(graph: &Graph, probes: &Probes, options: &Options) -> Result<Executa
         outputs: Port::of_layers(graph, &[graph.outputs(), probes.observed.clone()].concat()),
         variables: variables.iter().map(variable).collect(),
     };
-    Executable::new(interface, Engine::Native(plan), options)
+    Ok(Executable::new(interface, Engine::Native(plan), options))
 }
 
 /// The outputs of a graph that has no inputs, with the same bits on every machine. It serves to fold constants.

@@ -79,7 +79,9 @@ impl Chain<'_> {
         let sum_ranges = match &producer.operation {
             Operation::Convolution(convolution) => convolution.sum_ranges(),
             Operation::MatMul(matmul) => vec![[-matmul.sum_bound(), matmul.sum_bound()]; channels],
-            Operation::Resize(resize) => vec![[-resize.sum_bound(), resize.sum_bound()]; channels],
+            Operation::Resize(resize) if scales.iter().all(|scale| *scale == scales[0]) => {
+                vec![[-resize.sum_bound(), resize.sum_bound()]; channels]
+            }
             _ => return None,
         };
         // The kernel checks nothing, so the rescale's preconditions must hold for every input.

@@ -1,21 +1,18 @@
 //! Runs a plan.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use kernels::Violation;
-use rayon::ThreadPool;
+use kernels::{Crew, Violation};
 use smallvec::SmallVec;
 use tensor::{Buffer, Tensor};
 
-use super::crew::Crew;
 use super::{Place, Plan, Routine, Work};
 use crate::RunError;
 
 /// The memory that one caller of a [`Plan`] writes to.
 pub(crate) struct Workspace {
     arena: Buffer,
-    crew: Crew,
+
     outputs: Vec<Tensor>,
     /// By step: for the two plans of a branch or loop, once they have run.
     nested: Vec<[Option<Workspace>; 2]>,
@@ -49,10 +46,10 @@ impl IterationBudget {
 }
 
 impl Plan {
-    pub fn workspace(&self, helpers: Option<&Arc<ThreadPool>>) -> Workspace {
+    pub fn workspace(&self) -> Workspace {
         Workspace {
             arena: Buffer::zeroed(self.arena_bytes),
-            crew: Crew::new(helpers, self.scratch_bytes),
+
             outputs: self.outputs.iter().map(|(_, ty)| Tensor::zeros(ty.clone())).collect(),
             nested: self.steps.iter().map(|_| [None, None]).collect(),
             clock: None,
@@ -63,10 +60,12 @@ impl Plan {
     pub fn run(
         &self,
         workspace: &mut Workspace,
+        crew: &mut Crew,
         inputs: &[&[u8]],
         budget: &mut IterationBudget,
     ) -> Result<(), RunError> {
-        let Workspace { arena, crew, outputs, nested, clock } = workspace;
+        let Workspace { arena, outputs, nested, clock } = workspace;
+        crew.reserve(self.scratch_bytes);
         clock.iter_mut().for_each(Vec::clear);
         let mut tick = || clock.iter_mut().for_each(|times| times.push(Instant::now()));
         for (step, nested) in self.steps.iter().zip(nested) {
@@ -93,7 +92,7 @@ impl Plan {
                         tensor
                     };
                     let operands = step.inputs.iter().zip(input_types).map(copy).collect();
-                    let results = routine.run(operands, nested, crew.helpers(), budget, &step.origin)?;
+                    let results = routine.run(operands, nested, crew, budget, &step.origin)?;
                     outputs
                         .iter()
                         .zip(results)
@@ -124,13 +123,13 @@ impl Routine {
         &self,
         mut operands: Vec<Tensor>,
         workspaces: &mut [Option<Workspace>; 2],
-        helpers: Option<&Arc<ThreadPool>>,
+        crew: &mut Crew,
         budget: &mut IterationBudget,
         origin: &str,
     ) -> Result<Vec<Tensor>, RunError> {
         let mut call = |which: usize, plan: &Plan, inputs: &[Tensor], budget: &mut IterationBudget| {
-            let workspace = workspaces[which].get_or_insert_with(|| plan.workspace(helpers));
-            plan.run(workspace, &inputs.iter().map(Tensor::bytes).collect::<SmallVec<[_; 8]>>(), budget)
+            let workspace = workspaces[which].get_or_insert_with(|| plan.workspace());
+            plan.run(workspace, crew, &inputs.iter().map(Tensor::bytes).collect::<SmallVec<[_; 8]>>(), budget)
                 .map(|()| workspace.outputs.clone())
         };
         let is_true = |condition: &Tensor| condition.bytes()[0] != 0;

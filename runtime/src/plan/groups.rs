@@ -11,6 +11,7 @@ use super::{Draft, NodeId};
 /// A node joins the group of its readers if they are all in one and none of them broadcasts it. Any other node
 /// ends a group of its own, and is stored.
 pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
+    fuse_pairs(draft, outputs);
     let readers = draft.readers(outputs);
     let is_stored = byte_results(draft, &readers);
     let mut roots: Vec<Option<NodeId>> = vec![None; draft.nodes.len()];
@@ -26,20 +27,59 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
             groups[root.0].push(NodeId(index));
         }
     }
-    for (root, mut members) in groups.into_iter().enumerate().filter(|(_, members)| !members.is_empty()) {
+    for mut members in groups.into_iter().filter(|members| !members.is_empty()) {
         members.reverse();
         let (kernel, inputs) = compile(draft, &members);
-        draft.credit(NodeId(root), &members);
-        for member in members {
-            draft.nodes[member.0].operation = Operation::Fused;
-            draft.nodes[member.0].inputs.clear();
-        }
-        (draft.nodes[root].operation, draft.nodes[root].inputs) = (Operation::Kernel(kernel), inputs);
+        replace(draft, &members, kernel, inputs);
     }
 }
 
+/// Gives each sum or product of two int8 tensors a kernel of its own, even where it broadcasts a rescaled operand.
+fn fuse_pairs(draft: &mut Draft, outputs: &[NodeId]) {
+    let readers = draft.readers(outputs);
+    for root in (0..draft.nodes.len()).rev().map(NodeId) {
+        let Some(members) = from_bytes(draft, &readers, root) else { continue };
+        let (program, result, inputs) = describe(draft, &members);
+        if let Some(kernel) = program.compile_pairwise(draft.isa, result, draft.ty(root).shape.count()) {
+            replace(draft, &members, kernel, inputs);
+        }
+    }
+}
+
+/// The few elementwise nodes that lead from the nearest int8 tensors to the int8 `root`, if nothing else reads them.
+fn from_bytes(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> Option<Vec<NodeId>> {
+    const MAX_MEMBERS: usize = 32;
+    let is_map = |node: NodeId| matches!(draft.nodes[node.0].operation, Operation::Map(_));
+    let is_byte = |node: NodeId| draft.dtype(node) == DType::I8;
+    let (mut members, mut next) = ((is_map(root) && is_byte(root)).then(|| vec![root])?, 0);
+    while let Some(&member) = members.get(next).filter(|_| members.len() <= MAX_MEMBERS) {
+        for &input in &draft.nodes[member.0].inputs {
+            if is_map(input) && (is_byte(member) || !is_byte(input)) && !members.contains(&input) {
+                members.push(input);
+            }
+        }
+        next += 1;
+    }
+    let is_private =
+        |member: &NodeId| readers[member.0].iter().all(|reader| reader.is_some_and(|reader| members.contains(&reader)));
+    let is_whole = next == members.len() && members[1..].iter().all(is_private);
+    members.sort_by_key(|member| member.0);
+    is_whole.then_some(members)
+}
+
+/// Makes the last of `members` a kernel that does the work of all.
+fn replace(draft: &mut Draft, members: &[NodeId], kernel: Box<dyn Kernel>, inputs: Vec<NodeId>) {
+    let root = members[members.len() - 1];
+    draft.credit(root, members);
+    for member in members {
+        draft.nodes[member.0].operation = Operation::Fused;
+        draft.nodes[member.0].inputs.clear();
+    }
+    (draft.nodes[root.0].operation, draft.nodes[root.0].inputs) = (Operation::Kernel(kernel), inputs);
+}
+
 /// Marks each node where several tensors have come down to one int8 tensor, after any clamps. Storing it is cheap, and
-/// leaves the groups on both sides simple enough for the kernels' forms from bytes to bytes.
+/// lets what follows it become a table.
 fn byte_results(draft: &Draft, readers: &[Vec<Option<NodeId>>]) -> Vec<bool> {
     #[derive(Clone, Copy, PartialEq)]
     enum Sources {
@@ -70,6 +110,11 @@ fn byte_results(draft: &Draft, readers: &[Vec<Option<NodeId>>]) -> Vec<bool> {
 
 /// The kernel that computes the last of `members`, and its inputs.
 pub(super) fn compile(draft: &Draft, members: &[NodeId]) -> (Box<dyn Kernel>, Vec<NodeId>) {
+    let ((program, result, inputs), ty) = (describe(draft, members), draft.ty(members[members.len() - 1]));
+    (program.compile(draft.isa, result, ty.dtype, ty.shape.count()), inputs)
+}
+
+fn describe(draft: &Draft, members: &[NodeId]) -> (Program, Lane, Vec<NodeId>) {
     let root = members[members.len() - 1];
     let ty = draft.ty(root);
     let (mut program, mut inputs) = (Program::default(), Vec::new());
@@ -94,5 +139,5 @@ pub(super) fn compile(draft: &Draft, members: &[NodeId]) -> (Box<dyn Kernel>, Ve
         };
         lanes.insert(member, result);
     }
-    (program.compile(draft.isa, lanes[&root], ty.dtype, ty.shape.count()), inputs)
+    (program, lanes[&root], inputs)
 }

@@ -8,7 +8,7 @@ mod arena;
 mod arithmetic;
 mod compile;
 mod convolutions;
-mod crew;
+
 mod draft;
 mod epilogues;
 mod execute;

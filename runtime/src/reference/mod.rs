@@ -28,7 +28,7 @@ use crate::{Executable, LoadError, Options, RunError};
 /// Prepares a graph to be run by the reference.
 pub fn load(graph: Arc<Graph>, options: &Options) -> Result<Executable, LoadError> {
     let machine = Machine::new(graph, options)?;
-    Executable::new(machine.interface(), Engine::Reference(machine), options)
+    Ok(Executable::new(machine.interface(), Engine::Reference(machine), options))
 }
 
 /// Computes an operator other than control flow. `place` names it in errors.
