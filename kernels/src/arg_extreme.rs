@@ -114,7 +114,7 @@ impl Portable for ArgExtreme {
             name: "arg_extreme",
             row_bytes: 4 * self.shape[2],
             scratch_bytes: 0,
-            work: 4 * self.shape.iter().product::<usize>(),
+            work: 24 * self.shape.iter().product::<usize>(),
         }
     }
 

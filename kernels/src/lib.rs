@@ -66,7 +66,7 @@ pub struct Footprint {
     /// The size of the pieces that the output can be computed in. The last one may be shorter.
     pub row_bytes: usize,
     pub scratch_bytes: usize,
-    /// Roughly how many elementary operations the whole output takes.
+    /// Roughly the time that the whole output takes, in int8 multiply-adds at a core's peak.
     pub work: usize,
 }
 

@@ -157,7 +157,7 @@ impl Concat {
 impl Portable for Concat {
     fn footprint(&self) -> Footprint {
         let row_bytes = self.widths.iter().sum();
-        Footprint { name: "concat", row_bytes, scratch_bytes: 0, work: self.rows * row_bytes }
+        Footprint { name: "concat", row_bytes, scratch_bytes: 0, work: 8 * self.rows * row_bytes }
     }
 
     #[inline(always)]

@@ -338,7 +338,8 @@ fn line_bytes(len: usize) -> usize {
 impl Portable for Pool {
     fn footprint(&self) -> Footprint {
         let ([batch, _, _, channels], [height, width]) = (self.input, self.output_size());
-        let work = (batch * height * width * channels).saturating_mul(self.windows[0].size * self.windows[1].size);
+        let work = (8 * batch * height * width * channels * self.dtype.size())
+            .saturating_mul(self.windows[0].size * self.windows[1].size);
         Footprint {
             name: "pool",
             row_bytes: width * channels * self.dtype.size(),
@@ -356,7 +357,7 @@ impl Portable for Pool {
 
 impl Portable for Reduce {
     fn footprint(&self) -> Footprint {
-        let work = self.shape.iter().product();
+        let work = 8 * self.dtype.size() * self.shape.iter().product::<usize>();
         Footprint {
             name: "reduce",
             row_bytes: self.shape[2] * self.dtype.size(),

@@ -21,9 +21,11 @@ impl Buffer {
     }
 
     pub fn copy_of<T: bytemuck::NoUninit>(values: &[T]) -> Self {
-        let mut buffer = Self::zeroed(size_of_val(values));
-        buffer.copy_from_slice(bytemuck::cast_slice(values));
-        buffer
+        let (whole, rest) = bytemuck::cast_slice::<T, u8>(values).as_chunks();
+        let mut last = CacheLine::zeroed();
+        last.0[..rest.len()].copy_from_slice(rest);
+        let lines = whole.iter().map(|&line| CacheLine(line)).chain((!rest.is_empty()).then_some(last)).collect();
+        Self { lines, len: size_of_val(values) }
     }
 }
 

@@ -68,7 +68,7 @@ impl<P: Product> Dense<P> {
         let inputs: Vec<usize> =
             runs.iter().flat_map(|run| (0..steps).map(move |step| run + step * step_bytes)).collect();
 
-        let mut panels = weights::dense::<P>(&convolution, run_pixels * channels, &inputs);
+        let mut panels = weights::dense(product, &convolution, run_pixels * channels, &inputs);
         panels.rotate_right(1);
         let mut biases = weights::biases::<P::Input>(&convolution);
         if abreast > 1 {

@@ -97,7 +97,8 @@ impl<P: Product> Depthwise<P> {
         let panel = |start: usize| {
             let end = (start + width).min(period * channels);
             let element = |lane: usize| if P::IS_FLOAT { lane } else { simd::byte_of_lane(lane, P::Simd::LANES) };
-            let order: Vec<usize> = (0..width).map(|lane| (start + element(lane)).min(end - 1) % channels).collect();
+            let elements: Vec<usize> = (0..channels).cycle().skip(start % channels).take(end - start).collect();
+            let order: Vec<usize> = (0..width).map(|lane| elements[element(lane).min(end - start - 1)]).collect();
             // Only the first part of the weights is sure to matter.
             let matters = |part: &[P::Weight], tap: usize| {
                 order.iter().any(|c| weights::is_set(&part[tap * channels + c..][..1]))

@@ -90,12 +90,22 @@ impl Convolution {
     /// For each output channel of an int8 convolution, bounds on its sum, and on any partial sum with its bias.
     pub fn sum_ranges(&self) -> Vec<[i64; 2]> {
         let largest_input = largest_distance(self.input_zero_point);
-        let weights = weights::channel_sums(self, |weight| weight.abs());
+        let weights = weights::distances(self, self.weight_zero_point);
         weights
             .into_iter()
             .zip(self.bias.ints())
             .map(|(sum, bias)| [-1, 1].map(|sign| bias + sign * sum * largest_input))
             .collect()
+    }
+
+    /// Whether a sum of an int8 convolution might not fit 32 bits.
+    pub fn may_overflow(&self) -> bool {
+        let is_outside = |bound: i64| bound.abs() > i32::MAX.into();
+        // Nearly always, the sizes alone say that it cannot.
+        let reach =
+            self.depth() as i64 * largest_distance(self.input_zero_point) * largest_distance(self.weight_zero_point);
+        self.bias.ints().iter().any(|bias| is_outside(bias.abs() + reach))
+            && self.sum_ranges().into_iter().flatten().any(is_outside)
     }
 
     /// Bytes that the padded input of one output row takes. A caller that is given odd paddings checks this first.
@@ -113,6 +123,11 @@ impl Convolution {
             _ if patches::Patches::suits(&self) => isa.bind(patches::Patches::new(self)),
             _ => with_product!(isa, dtype, true, product => Box::new(depthwise::Depthwise::new(product, self))),
         }
+    }
+
+    /// The weights of one output channel.
+    fn depth(&self) -> usize {
+        self.weights.shape().count() / self.bias.shape().count()
     }
 
     fn multiplies(&self) -> usize {

@@ -169,13 +169,10 @@ fn line(requantize: &Requantize, channel: usize) -> Option<Constants> {
         return Some([0, 0, 0, bits(f64::from(code - i32::from(requantize.zero_point))), 0]);
     }
     let (Scale { multiplier, shift }, [least, most]) = (requantize.scales[channel], requantize.sum_ranges[channel]);
-    let (factor, unit) = (f64::from(multiplier) / (1u64 << shift) as f64, f64::from(1 << 24));
-    let coarse = (factor * unit).round() / unit;
-    let nudge = if requantize.rounding == Rounding::Double && shift > 31 {
-        (1u64 << 30) as f64 / (1u64 << shift) as f64
-    } else {
-        0.0
-    };
+    let (step, unit) = (f64::from_bits(((1023 - shift) as u64) << 52), f64::from(1 << 24));
+    let factor = f64::from(multiplier) * step;
+    let coarse = (factor * unit + 0.5) as i64 as f64 / unit;
+    let nudge = if requantize.rounding == Rounding::Double && shift > 31 { f64::from(1 << 30) * step } else { 0.0 };
     let floats = [coarse, factor - coarse, 0.5 + nudge, 0.5 - nudge];
     let is_small = -EXACT_SUMS <= least && most <= EXACT_SUMS;
     let is_exact = floats.iter().all(|&value| f64::from(value as f32) == value)

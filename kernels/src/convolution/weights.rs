@@ -2,26 +2,45 @@
 
 use std::borrow::Cow;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice};
+use fearless_simd::prelude::*;
 use tensor::Buffer;
 
 use super::tile::Panel;
 use super::walk::Taps;
 use super::{Convolution, Mixing};
-use crate::simd::{Lanes, MAX_VECTOR_BYTES, Operand, Product};
+use crate::Isa;
+use crate::isa::with_lanes;
+use crate::simd::{self, Full, Lanes, MAX_VECTOR_BYTES, Operand, Product};
 
-/// For each output channel of an int8 convolution, the sum of `term` over its weights less their zero point.
-pub(super) fn channel_sums(convolution: &Convolution, term: impl Fn(i32) -> i32) -> Vec<i64> {
+/// For each output channel of an int8 convolution, the sum of its weights' distances from `origin`.
+pub(super) fn distances(convolution: &Convolution, origin: i32) -> Vec<i64> {
     let (weights, channels): (&[i8], _) = (cast_slice(convolution.weights.bytes()), convolution.bias.shape().count());
-    let term = |&weight: &i8| term(i32::from(weight) - convolution.weight_zero_point);
-    // Summing short pieces in 32 bits lets the compiler use twice the lanes.
-    let sum = |row: &[i8]| row.chunks(1 << 16).map(|piece| i64::from(piece.iter().map(term).sum::<i32>())).sum();
-    match convolution.mixing {
-        Mixing::Dense => weights.chunks(weights.len() / channels).map(sum).collect(),
-        Mixing::Depthwise => (0..channels)
-            .map(|channel| weights[channel..].iter().step_by(channels).map(term).map(i64::from).sum())
-            .collect(),
+    let mut sums = vec![0; channels];
+    if convolution.mixing == Mixing::Dense {
+        with_lanes!(Isa::best(), simd => for (sum, row) in sums.iter_mut().zip(weights.chunks(convolution.depth())) {
+            for piece in row.chunks(1 << 20) {
+                *sum += i64::from(distance(simd, piece, origin as i8));
+            }
+        });
+        return sums;
     }
+    for tap in weights.chunks(channels) {
+        sums.iter_mut().zip(tap).for_each(|(sum, weight)| *sum += i64::from(weight.abs_diff(origin as i8)));
+    }
+    sums
+}
+
+#[inline(always)]
+fn distance<S: Lanes>(simd: S, weights: &[i8], origin: i8) -> i32 {
+    let (mut sums, ones) = (S::i32s::splat(simd, 0), S::i16s::splat(simd, 1));
+    for at in (0..weights.len()).step_by(4 * S::LANES) {
+        let weights: S::i8s = simd::load(simd, &weights[at..]);
+        let pairs: S::u16s = (weights.max(origin) - weights.min(origin)).bitcast();
+        sums += ((pairs & 0xff) + (pairs >> 8)).bitcast::<S::i16s>().pairwise_dot_product(ones);
+    }
+    let zeros = weights.len().next_multiple_of(4 * S::LANES) - weights.len();
+    sums.as_slice().iter().sum::<i32>() - zeros as i32 * i32::from(origin).abs()
 }
 
 /// The biases as bits, padded to whole vectors, for inputs that are staged as `T`. Padding is staged as the input's zero
@@ -30,8 +49,9 @@ pub(super) fn biases<T: Operand>(convolution: &Convolution) -> Vec<i32> {
     let mut biases: Vec<i32> = cast_slice(convolution.bias.bytes()).to_vec();
     let zero_point = i64::from(convolution.input_zero_point + T::OFFSET);
     if zero_point != 0 {
-        for (bias, sum) in biases.iter_mut().zip(channel_sums(convolution, |weight| weight)) {
-            *bias = bias.wrapping_sub((sum * zero_point) as i32);
+        let excess = convolution.depth() as i64 * i64::from(convolution.weight_zero_point + 128);
+        for (bias, sum) in biases.iter_mut().zip(distances(convolution, -128)) {
+            *bias = bias.wrapping_sub(((sum - excess) * zero_point) as i32);
         }
     }
     biases.resize(biases.len().next_multiple_of(MAX_VECTOR_BYTES / 4), 0);
@@ -71,12 +91,17 @@ pub(super) struct PanelWeights {
 }
 
 /// Dense weights, which the tile reads in runs of `run`. `inputs` has the bytes from a pixel's origin to each step's inputs.
-pub(super) fn dense<P: Product>(convolution: &Convolution, run: usize, inputs: &[usize]) -> Vec<(Panel, PanelWeights)> {
+pub(super) fn dense<P: Product>(
+    product: P,
+    convolution: &Convolution,
+    run: usize,
+    inputs: &[usize],
+) -> Vec<(Panel, PanelWeights)> {
     let (parts, channels) = (parts::<P::Weight>(convolution), convolution.bias.shape().count());
     let depth = parts[0].len() / channels;
     let with_weights = |panel: Panel| {
         let of = |part: usize| &parts[part][panel.channels.start * depth..panel.channels.end * depth];
-        let packed = |part: usize| pack::<P>(of(part), depth, run, panel.vectors * P::Simd::LANES);
+        let packed = |part: usize| pack(product, of(part), [depth, run], panel.vectors * P::Simd::LANES);
         let (mut runs, mut excess) = (Vec::new(), Vec::new());
         for weights in (1..parts.len()).filter(|&part| is_set(of(part))).map(packed) {
             for (step, &input) in
@@ -94,20 +119,39 @@ pub(super) fn dense<P: Product>(convolution: &Convolution, run: usize, inputs: &
 }
 
 /// Each run is padded with zeros to whole steps, so whatever follows a run of inputs does not count.
-fn pack<P: Product>(weights: &[P::Weight], depth: usize, run: usize, lanes: usize) -> Buffer {
-    let (step, steps) = (lanes * P::STEP_DEPTH, run.div_ceil(P::STEP_DEPTH));
-    let mut buffer = Buffer::zeroed(depth / run * steps * step * size_of::<P::Weight>());
-    let mut targets = cast_slice_mut::<_, P::Weight>(&mut buffer).chunks_exact_mut(step);
-    for start in (0..depth).step_by(run) {
-        for (at, target) in (start..start + run).step_by(P::STEP_DEPTH).zip(&mut targets) {
-            let lanes = target.chunks_exact_mut(P::STEP_DEPTH).zip(weights.chunks_exact(depth));
-            match start + run - at {
-                rest if rest < P::STEP_DEPTH => {
-                    lanes.for_each(|(lane, channel)| lane[..rest].copy_from_slice(&channel[at..at + rest]))
+fn pack<P: Product>(product: P, weights: &[P::Weight], sizes: [usize; 2], lanes: usize) -> Buffer {
+    let (simd, weights, sizes) = (product.simd(), cast_slice(weights), sizes.map(|size| size * size_of::<P::Weight>()));
+    if P::STEP_DEPTH == P::DEPTH {
+        simd.vectorize(
+            #[inline(always)]
+            || transpose::<_, <P::Simd as Simd>::u32s>(simd, weights, sizes, lanes),
+        )
+    } else {
+        simd.vectorize(
+            #[inline(always)]
+            || transpose::<_, <P::Simd as Simd>::u64s>(simd, weights, sizes, lanes),
+        )
+    }
+}
+
+/// From channels of `depth` bytes to steps of `lanes` channels. An element of `V` is one step of a channel.
+#[inline(always)]
+fn transpose<S: Lanes, V: Full<S>>(simd: S, weights: &[u8], [depth, run]: [usize; 2], lanes: usize) -> Buffer {
+    let (step_bytes, vector_bytes) = (size_of::<V::Element>(), 4 * S::LANES);
+    let (steps, row_bytes) = (run.div_ceil(step_bytes), lanes * step_bytes);
+    let mut packed = Buffer::zeroed(depth / run * steps * row_bytes);
+    for (start, target) in (0..).step_by(run).zip(packed.chunks_mut(steps * row_bytes)) {
+        for (at, target) in (start..).step_by(vector_bytes).zip(target.chunks_mut(V::LEN * row_bytes)) {
+            for (column, channels) in weights.chunks(V::LEN * depth).enumerate() {
+                let mut square = [V::splat(simd, Default::default()); 16];
+                for (vector, channel) in square.iter_mut().zip(channels.chunks_exact(depth)) {
+                    *vector = V::from_bytes(simd::load(simd, &channel[at..start + run]));
                 }
-                _ => lanes.for_each(|(lane, channel)| lane.copy_from_slice(&channel[at..at + P::STEP_DEPTH])),
+                for (vector, row) in simd::transpose(square).iter().zip(target.chunks_exact_mut(row_bytes)) {
+                    vector.to_bytes().store_slice(&mut row[column * vector_bytes..][..vector_bytes]);
+                }
             }
         }
     }
-    buffer
+    packed
 }

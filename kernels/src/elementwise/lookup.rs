@@ -30,7 +30,7 @@ pub(super) fn table(
 
 impl Portable for Lookup {
     fn footprint(&self) -> Footprint {
-        Footprint { name: "lookup", row_bytes: BLOCK, scratch_bytes: 0, work: 2 * self.count }
+        Footprint { name: "lookup", row_bytes: BLOCK, scratch_bytes: 0, work: 4 * self.count }
     }
 
     #[inline(always)]

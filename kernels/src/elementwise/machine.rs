@@ -160,7 +160,7 @@ impl Portable for Machine {
         let cost = |(instruction, _): &(Instruction, _)| {
             if let Instruction::Apply { op, .. } = instruction { op.cost() } else { 3 }
         };
-        let work = 4 * self.count * self.instructions.iter().map(cost).sum::<usize>();
+        let work = 10 * self.count * self.instructions.iter().map(cost).sum::<usize>();
         Footprint {
             name: "elementwise",
             row_bytes: BLOCK * self.dtype.size(),

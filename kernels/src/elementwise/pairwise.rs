@@ -72,7 +72,7 @@ fn linear(program: &Program, isa: Isa, result: Lane, count: usize) -> Option<Lin
     let [a, b, _] = approximate(program)?[result.0];
     let outputs = all_outputs(program, isa, result)?;
     let outputs: &[i8] = cast_slice(&outputs);
-    let limits = [*outputs.iter().min()?, *outputs.iter().max()?];
+    let limits = [outputs.iter().fold(i8::MAX, |a, &b| a.min(b)), outputs.iter().fold(i8::MIN, |a, &b| a.max(b))];
     let shift = (2 * LOW_BITS as i32 - (a.abs().max(b.abs()).log2().ceil() as i32).max(0)).max(LOW_BITS as i32) as u32;
     // Slightly steeper slopes move exact ties away from zero, as double rounding does.
     [0.0, 1e-8, 1e-7].into_iter().find_map(|steeper| {
@@ -132,14 +132,15 @@ fn all_outputs(program: &Program, isa: Isa, result: Lane) -> Option<Buffer> {
 #[inline(always)]
 fn intercept(outputs: &[i8], slopes: [i64; 2], shift: u32, limits: [i8; 2]) -> Option<i64> {
     let seconds: [i64; 256] = std::array::from_fn(|b| (b as i64 - 128) * slopes[1]);
-    let (mut least, mut most) = (i64::MIN, i64::MAX);
-    for (a, row) in (-128..).zip(outputs.chunks_exact(256)) {
-        for (&output, second) in row.iter().zip(seconds) {
-            let needed = (i64::from(output) << shift) - a * slopes[0] - second;
-            least = least.max(if output > limits[0] { needed } else { i64::MIN });
-            most = most.min(if output < limits[1] { needed + (1 << shift) - 1 } else { i64::MAX });
+    let (mut least, mut most) = ([i64::MIN; 256], [i64::MAX; 256]);
+    for (a, row) in (-128..).zip(outputs.as_chunks::<256>().0) {
+        for b in 0..256 {
+            let needed = (i64::from(row[b]) << shift) - a * slopes[0] - seconds[b];
+            least[b] = least[b].max(if row[b] > limits[0] { needed } else { i64::MIN });
+            most[b] = most[b].min(if row[b] < limits[1] { needed + (1 << shift) - 1 } else { i64::MAX });
         }
     }
+    let (least, most) = (least.into_iter().max()?, most.into_iter().min()?);
     (least <= most && least > i64::MIN).then_some(least)
 }
 

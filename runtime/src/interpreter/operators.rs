@@ -143,7 +143,11 @@ impl Site<'_> {
             input: *input.last_chunk()?,
             windows: [first, first + 1].map(|axis| attributes.window(axis, kernel[axis])),
             weights: if weights.dtype() == DType::I4 { weights.cast(DType::I8) } else { weights.clone() },
-            bias: Tensor::assemble([channels].into(), &[&bias], |index| (0, bias.shape().broadcast_offset(index))),
+            bias: if bias.shape()[0] == channels {
+                bias
+            } else {
+                Tensor::assemble([channels].into(), &[&bias], |_| (0, 0))
+            },
             input_zero_point: self.scalar(3)?,
             weight_zero_point: self.scalar(4)?,
             epilogue: Epilogue::None,

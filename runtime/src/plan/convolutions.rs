@@ -25,9 +25,9 @@ impl Draft {
         } else if multiplies_channels {
             convolution.input[3] = outputs;
         }
-        let may_overflow = || convolution.sum_ranges().as_flattened().iter().any(|bound| bound.abs() > i32::MAX.into());
+
         if convolution.staging_bytes() > MAX_STAGING_BYTES
-            || (convolution.weights.dtype() == DType::I8 && may_overflow())
+            || (convolution.weights.dtype() == DType::I8 && convolution.may_overflow())
         {
             return None;
         }

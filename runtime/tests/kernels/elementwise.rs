@@ -182,6 +182,34 @@ fn sums_of_two_rescaled_inputs_become_one_line() {
     });
 }
 
+/// A quantized ADD or MUL, where either operand may be broadcast.
+#[test]
+fn sums_and_products_of_broadcast_bytes() {
+    property(40, |rng, case| {
+        let (whole, is_sum) = (Shape::from([rng.usize(2..=4), rng.usize(40..=70), 7 + extent(rng)]), rng.bool());
+        let mut shapes = [whole.clone(), whole.with(rng.usize(..3), 1).with(rng.usize(..3), 1)];
+        rng.shuffle(&mut shapes);
+        let [a, b] = shapes.map(|shape| {
+            let x = case.input(random(rng, I8, shape));
+            case.rescale(
+                x,
+                &[[1 << 30, if is_sum { 11 } else { 30 }]],
+                [zero_point(rng, I8), 0],
+                RoundingMode::Single,
+                I32,
+            )
+        });
+        let (no_shift, scale) =
+            (case.scalar(I8, 0), [rng.i64(1 << 30..1 << 31), if is_sum { 50 } else { rng.i64(32..42) }]);
+        let value =
+            if is_sum { case.op(Op::Binary(Binary::Add), &[a, b]) } else { case.op(Op::Mul, &[a, b, no_shift]) };
+        (
+            case.rescale(value, &[scale], [0, rng.i64(-50..50)], RoundingMode::Double, I8),
+            if is_sum { "linear" } else { "product" },
+        )
+    });
+}
+
 #[test]
 fn random_groups_share_registers_correctly() {
     property(60, |rng, case| {

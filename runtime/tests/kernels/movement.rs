@@ -42,6 +42,19 @@ fn views() {
 }
 
 #[test]
+fn transposed_squares() {
+    property(40, |rng, case| {
+        let (shape, dtype) =
+            ([rng.usize(1..=3), rng.usize(2..50), rng.usize(1..=3), rng.usize(2..50)], pick(rng, [I8, F16, I32]));
+        let x = case.input(random(rng, dtype, shape));
+        (
+            case.op(Op::Transpose { perms: pick(rng, [vec![0, 2, 3, 1], vec![2, 0, 3, 1], vec![0, 3, 1, 2]]) }, &[x]),
+            "rearrange",
+        )
+    });
+}
+
+#[test]
 fn padding() {
     property(60, |rng, case| {
         let (shape, dtype) = (shape(rng), pick(rng, [I8, F16, I32]));

@@ -20,7 +20,14 @@ fn convolution(rng: &mut Rng, case: &mut Case, dtype: DType, depthwise: bool) ->
     let is_wide = rng.u8(..3) == 0;
     let ((rows, height), (columns, width)) =
         (window(rng, if is_wide { 2 } else { 7 }), window(rng, if is_wide { 90 } else { 7 }));
-    let extent = |rng: &mut Rng| if rng.u8(..4) == 0 { 16 * rng.usize(1..=6) } else { extent(rng) };
+    // Square windows have kernels of their own.
+    let (rows, height) = if rng.u8(..3) == 0 {
+        (Window { before: 0, after: 0, ..columns }, columns.reach(rng.usize(1..=5)))
+    } else {
+        (rows, height)
+    };
+    let extent =
+        |rng: &mut Rng| if rng.u8(..4) == 0 { pick(rng, [4, 8, 16, 16, 32, 32, 48, 64, 96]) } else { extent(rng) };
     let (batch, inputs) = (rng.usize(1..=2), if depthwise { extent(rng) } else { rng.usize(1..=19) });
     let outputs = if depthwise { inputs * pick(rng, [1, 1, 1, 3]) } else { extent(rng) };
     let weights = if depthwise {

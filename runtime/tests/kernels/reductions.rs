@@ -25,6 +25,8 @@ fn reductions() {
 fn arg_max_finds_the_first_extreme() {
     property(200, |rng, case| {
         let (shape, dtype) = (shape(rng), pick(rng, [I8, I16, F32]));
+        // Many short rows are searched together.
+        let shape = if rng.u8(..4) == 0 { [rng.usize(15..70), extent(rng)].into() } else { shape };
         let axis = rng.i32(0..shape.rank() as i32);
         let x = case.input(if rng.u8(..4) == 0 {
             random_in(rng, dtype, shape, -128..=-127)

@@ -15,6 +15,10 @@ use clap::Parser;
 use console::style;
 use tosakit::Error;
 
+/// It takes memory in huge pages where it can. With small ones, page faults are half of a short command's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
 #[derive(Parser)]
 #[command(name = "tosakit", version, after_help = AFTER_HELP)]
