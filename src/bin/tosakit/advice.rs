@@ -52,7 +52,6 @@ pub fn advice(error: &Error) -> Option<&'static str> {
             "give it a function with `Options::register` of the Rust library"
         }
         Error::Load(LoadError::TooLarge { .. }) => "use a smaller batch or image, with --shape if the model allows it",
-        Error::Load(LoadError::Threads(_)) => "ask for fewer --threads",
         Error::Run(RunError::LoopLimit { .. }) => "if the loop does end, raise --max-iterations",
         Error::Run(RunError::Unpredictable { .. }) => {
             "there is no defined result for these inputs; give others with --input, or mend that layer"
