@@ -130,11 +130,17 @@ impl Kernel for Pad {
     fn run(&self, task: Task) -> Result<(), Violation> {
         with_word!(self.value.dtype().size(), Word => {
             let (input, output): (&[Word], &mut [Word]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
-            output.fill(cast_slice(self.value.bytes())[0]);
-            self.interior.for_each_run(0..input.len(), |start, run| match self.interior.inner_stride() {
-                1 => output[start..][..run.len()].copy_from_slice(&input[run]),
-                stride => output[start..].iter_mut().step_by(stride as usize).zip(&input[run]).for_each(|(to, from)| *to = *from),
+            let (value, stride, mut done) = (cast_slice(self.value.bytes())[0], self.interior.inner_stride() as usize, 0);
+            self.interior.for_each_run(0..input.len(), |start, run| {
+                let end = start + (run.len() - 1) * stride + 1;
+                output[done..if stride == 1 { start } else { end }].fill(value);
+                match stride {
+                    1 => output[start..end].copy_from_slice(&input[run]),
+                    _ => output[start..end].iter_mut().step_by(stride).zip(&input[run]).for_each(|(to, from)| *to = *from),
+                }
+                done = end;
             });
+            output[done..].fill(value);
         });
         Ok(())
     }
@@ -233,5 +239,37 @@ impl Kernel for Gather {
             4 => self.pick::<4>(task),
             _ => self.pick::<0>(task),
         }
+    }
+}
+
+/// `values[batches, rows, ..]` with rows replaced by `updates[batches, picks, ..]` at int32 `indices[batches, picks]`, which
+/// are required not to repeat within a batch. The inputs are the values, the indices and the updates.
+#[derive(Clone, Copy, Debug)]
+pub struct Scatter {
+    pub batches: usize,
+    pub rows: usize,
+    pub picks: usize,
+    pub row_bytes: usize,
+}
+
+impl Kernel for Scatter {
+    fn footprint(&self) -> Footprint {
+        let row_bytes = self.rows * self.row_bytes;
+        Footprint { name: "scatter", row_bytes, scratch_bytes: self.rows, work: 4 * self.batches * row_bytes }
+    }
+
+    fn run(&self, task: Task) -> Result<(), Violation> {
+        let (Self { rows, picks, row_bytes, .. }, indices): (_, &[i32]) = (*self, cast_slice(task.inputs[1]));
+        for (batch, output) in task.rows.zip(task.output.chunks_exact_mut(rows * row_bytes)) {
+            let is_written = &mut task.scratch[..rows];
+            is_written.fill(0);
+            output.copy_from_slice(&task.inputs[0][batch * rows * row_bytes..][..rows * row_bytes]);
+            let updates = task.inputs[2][batch * picks * row_bytes..].chunks_exact(row_bytes);
+            for (&row, update) in indices[batch * picks..][..picks].iter().zip(updates) {
+                *is_written.get_mut(row as usize).filter(|flag| **flag == 0).ok_or(Violation)? = 1;
+                output[row as usize * row_bytes..][..row_bytes].copy_from_slice(update);
+            }
+        }
+        Ok(())
     }
 }

@@ -154,10 +154,22 @@ impl View {
                         simd::fill_over::<16, _>(value, place.len(), target)
                     }
                 }
-                1 if place.len() >= 64 => {
+                1 if place.len() >= if size_of::<U>() == 1 { 17 } else { 64 } => {
                     simd::copy_over::<64, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert)
                 }
                 1 => simd::copy_over::<16, _, _>(&source[start..], place.len(), &mut target[place.start..], &convert),
+                -1 if start >= place.len() + 16 && place.end + 16 <= target.len() => simd::steps(
+                    place.len(),
+                    16,
+                    #[inline(always)]
+                    |at| {
+                        let (from, to) = (
+                            *source[..=start - at].last_chunk::<16>().expect("checked above"),
+                            &mut target[place.start + at..][..16],
+                        );
+                        (0..16).for_each(|index| to[index] = convert(from[15 - index]));
+                    },
+                ),
                 _ => {
                     let last = start.checked_add_signed((place.len().max(1) - 1) as isize * stride);
                     assert!(last.is_some_and(|last| start.max(last) < source.len()));

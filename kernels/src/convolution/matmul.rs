@@ -70,6 +70,11 @@ impl<P: Product> Multiplier<P> {
         self.shape.columns.next_multiple_of(P::Simd::LANES)
     }
 
+    /// Whether `b` needs no packing.
+    fn reads_in_place(&self) -> bool {
+        P::IS_FLOAT && self.width() == self.shape.columns
+    }
+
     fn steps(&self) -> usize {
         self.shape.depth.div_ceil(P::DEPTH)
     }
@@ -87,7 +92,7 @@ impl<P: Product> Multiplier<P> {
         let (product, simd, lanes) = (self.product, self.product.simd(), P::Simd::LANES);
         let MatMul { depth, columns, zero_points: [a_zero_point, b_zero_point], .. } = self.shape;
         let row = |index: usize| if index < depth { &b[index * columns..] } else { cast_slice(&self.zeros) };
-        for step in 0..self.steps() {
+        for step in (0..self.steps()).filter(|_| !self.reads_in_place()) {
             let first = step * P::DEPTH;
             let rows = [row(first), row(first + 1), row(first + 2), row(first + 3)];
             interleave(product, rows, columns, &mut packed[step * self.width()..]);
@@ -135,8 +140,8 @@ impl<P: Product> Kernel for Multiplier<P> {
 
         let mut row = task.rows.start;
         while row < task.rows.end {
+            let b = &b[row / rows * depth * columns..];
             if row == task.rows.start || row.is_multiple_of(*rows) {
-                let b = &b[row / rows * depth * columns..];
                 product.enter(
                     #[inline(always)]
                     || self.pack(b, cast_slice_mut(packed), cast_slice_mut(biases)),
@@ -169,11 +174,11 @@ impl<P: Product> Kernel for Multiplier<P> {
             for panel in self.panels.iter().rev() {
                 let first = panel.channels.start;
                 let coefficients = Coefficients {
-                    weights: &packed[4 * first..],
+                    weights: &if self.reads_in_place() { cast_slice(b) } else { &*packed }[4 * first..],
                     stride: 4 * self.width(),
                     excess: None,
                     biases: &cast_slice(biases)[first..],
-                    next: packed,
+                    next: cast_slice(b),
                 };
                 let output = &mut task.output[(row - task.rows.start) * row_bytes + panel.start..];
                 tile::multiply(product, panel, pixels, coefficients, row_bytes, output);

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use tensor::Tensor;
 use tensor::fixed_point::Rounding;
 
-use super::float;
+use super::{ShortFloat, float};
 use crate::simd::{self, LaneElement, Lanes, apart};
 use crate::{Nan, Violation};
 
@@ -59,6 +59,8 @@ pub enum LaneOp {
     /// TOSA's `apply_lookup_s` on the int16 `a`. Requires that the slope fits 16 bits.
     InterpolatedTable(Arc<[i16; 513]>),
 
+    Widen(ShortFloat),
+    Narrow(ShortFloat),
     ToFloat,
     /// To nearest with ties to even, saturating. Requires a number.
     ToInteger,
@@ -66,6 +68,11 @@ pub enum LaneOp {
     FloatSub,
     FloatMul,
     FloatDiv,
+    /// `a * b + c`, `(a + b) * c`, `(a - b) * c` and `a * b * c`, rounded after each step.
+    FloatMulAdd,
+    FloatAddMul,
+    FloatSubMul,
+    FloatMulMul,
     FloatMin(Nan),
     FloatMax(Nan),
     /// `a` held between `b` and `c`. A NaN stays.
@@ -85,6 +92,9 @@ pub enum LaneOp {
     Cos,
     Tanh,
     Erf,
+    Sigmoid,
+    /// As in C.
+    Pow,
     /// TOSA's POW, which requires finite operands and that `a` is positive, or 0 with `b` positive.
     StrictPow,
 }
@@ -127,6 +137,14 @@ fn each_lane([a, b, c]: [&[i32]; 3], results: &mut [i32], function: impl Fn(i32,
     failed
 }
 
+/// Like [`each_lane`], on two floats.
+#[inline(never)]
+fn rarely(operands: [&[i32]; 3], results: &mut [i32], function: impl Fn(f32, f32) -> Option<f32>) -> bool {
+    each_lane(operands, results, |a, b, _| {
+        Some(function(f32::from_bits(a as u32), f32::from_bits(b as u32))?.to_bits() as i32)
+    })
+}
+
 #[inline(always)]
 fn gather<T: LaneElement>(operands: [&[i32]; 3], results: &mut [i32], table: &Tensor) -> bool {
     let table: &[T] = bytemuck::cast_slice(table.bytes());
@@ -134,7 +152,10 @@ fn gather<T: LaneElement>(operands: [&[i32]; 3], results: &mut [i32], table: &Te
         operands,
         results,
         #[inline(always)]
-        |a, _, _| table.get(a as usize).map(|entry| entry.to_lane()),
+        |a, _, _| {
+            let entry = table[(a as u32 as usize).min(table.len() - 1)].to_lane();
+            ((a as u32 as usize) < table.len()).then_some(entry)
+        },
     )
 }
 
@@ -144,9 +165,9 @@ impl LaneOp {
         use LaneOp::*;
         match self {
             Add | Sub | ShiftLeft | LogicalShiftRight | ShiftRight | RoundingShiftRight => 2,
-            Rescale(_) | MulShift | MulFractions | FloatDiv | Sqrt => 6,
-            Table(_) | Gather(_) | Exp | Tanh | Erf | RescaleByF64 => 12,
-            Div | Scalar(_) | InterpolatedTable(_) | Log | Sin | Cos | StrictPow => 60,
+            Rescale(_) | MulShift | MulFractions | FloatDiv | Sqrt | Widen(_) | Narrow(_) => 6,
+            Table(_) | Gather(_) | Exp | Tanh | Erf | Sigmoid | Log | Sin | Cos | RescaleByF64 => 12,
+            Div | Scalar(_) | InterpolatedTable(_) | Pow | StrictPow => 40,
             _ => 1,
         }
     }
@@ -163,7 +184,8 @@ impl LaneOp {
             (|$a:pat_param, $b:pat_param, $c:pat_param| $body:expr) => {
                 apart!(simd, {
                     let mut failures = splat(0);
-                    let [a, b, c] = operands.map(|operand| operand.chunks_exact(S::LANES));
+                    let len = results.len();
+                    let [a, b, c] = operands.map(|operand| operand[..len].chunks_exact(S::LANES));
                     for (((result, a), b), c) in results.chunks_exact_mut(S::LANES).zip(a).zip(b).zip(c) {
                         let ($a, $b, $c) =
                             (S::i32s::from_slice(simd, a), S::i32s::from_slice(simd, b), S::i32s::from_slice(simd, c));
@@ -210,9 +232,13 @@ impl LaneOp {
                 )
             };
         }
-        macro_rules! libm {
-            ($function:ident(x)) => {
-                scalars!(|a, _, _| Some(libm::$function(f32::from_bits(a as u32)).to_bits() as i32))
+        // A vector form that takes only usual operands. A block with any other is left to libm.
+        macro_rules! usually {
+            (|$x:ident| $is_usual:expr => $value:expr, else $function:ident) => {
+                checked!(|a, _, _| {
+                    let $x = a.bitcast::<S::f32s>();
+                    ($value.bitcast(), $is_usual.select(splat(0), splat(-1)))
+                }) && rarely(operands, results, |x, _| Some(libm::$function(x)))
             };
         }
 
@@ -241,7 +267,11 @@ impl LaneOp {
                 // Only the square of the least int32 reaches 2^62.
                 (high + high + ((quarters + 1) >> 1), splat((1 << 30) - 1) - high)
             }),
-            Self::Div => scalars!(|a, b, _| a.checked_div(b)),
+            // An f64 quotient is too close to cross an integer, and has a vector form.
+            Self::Div => scalars!(|a, b, _| {
+                let quotient = (f64::from(a) / f64::from(b)).trunc() + (3u64 << 51) as f64;
+                ((b != 0) & ((a != i32::MIN) | (b != -1))).then_some(quotient.to_bits() as i32)
+            }),
 
             Self::Min => ints!(|a, b, _| a.min(b)),
             Self::Max => ints!(|a, b, _| a.max(b)),
@@ -283,11 +313,13 @@ impl LaneOp {
             },
             Self::InterpolatedTable(table) => scalars!(|a, _, _| {
                 let at = usize::from(a as u16 ^ 0x8000) >> 7;
-                table[at + 1]
-                    .checked_sub(table[at])
-                    .map(|slope| (i32::from(table[at]) << 7) + i32::from(slope) * (a & 0x7f))
+                let both: i32 = bytemuck::pod_read_unaligned(bytemuck::cast_slice(&table[at..at + 2]));
+                let slope = (both >> 16) - i32::from(both as i16);
+                (slope == i32::from(slope as i16)).then_some((i32::from(both as i16) << 7) + slope * (a & 0x7f))
             }),
 
+            &Self::Widen(format) => ints!(|a, _, _| format.widen(simd, a)),
+            &Self::Narrow(format) => ints!(|a, _, _| format.narrow(simd, a)),
             Self::ToFloat => ints!(|a, _, _| a.to_float::<S::f32s>().bitcast()),
             Self::ToInteger => checked!(|a, _, _| {
                 let a = a.bitcast::<S::f32s>();
@@ -296,6 +328,10 @@ impl LaneOp {
             Self::FloatAdd => floats!(|a, b, _| a + b),
             Self::FloatSub => floats!(|a, b, _| a - b),
             Self::FloatMul => floats!(|a, b, _| a * b),
+            Self::FloatMulAdd => floats!(|a, b, c| a * b + c),
+            Self::FloatAddMul => floats!(|a, b, c| (a + b) * c),
+            Self::FloatSubMul => floats!(|a, b, c| (a - b) * c),
+            Self::FloatMulMul => floats!(|a, b, c| a * b * c),
             Self::FloatDiv => floats!(|a, b, _| a / b),
             Self::FloatMin(nan) => floats!(|a, b, _| simd::minimum::<S>(a, b, *nan)),
             Self::FloatMax(nan) => floats!(|a, b, _| simd::maximum::<S>(a, b, *nan)),
@@ -311,16 +347,21 @@ impl LaneOp {
             Self::Exp => floats!(|a, _, _| float::exp(simd, a)),
             Self::Tanh => floats!(|a, _, _| float::tanh(simd, a)),
             Self::Erf => floats!(|a, _, _| float::erf(simd, a)),
-
-            Self::Log => libm!(logf(x)),
-            Self::Sin => libm!(sinf(x)),
-            Self::Cos => libm!(cosf(x)),
-
-            Self::StrictPow => scalars!(|a, b, _| {
-                let [x, y] = [a, b].map(|bits| f32::from_bits(bits as u32));
-                let is_defined = x.is_finite() && y.is_finite() && (x > 0.0 || (x == 0.0 && y > 0.0));
-                is_defined.then(|| libm::powf(x, y).to_bits() as i32)
-            }),
+            Self::Sigmoid => floats!(|a, _, _| S::f32s::splat(simd, 1.0) / (float::exp(simd, -a) + 1.0)),
+            Self::Log => {
+                usually!(|x| x.simd_ge(f32::MIN_POSITIVE) & x.simd_le(f32::MAX) => float::log(simd, x), else logf)
+            }
+            Self::Sin => usually!(|x| x.abs().simd_le(float::MAX_ANGLE) => float::sine(simd, x, 0.0), else sinf),
+            Self::Cos => usually!(|x| x.abs().simd_le(float::MAX_ANGLE) => float::sine(simd, x, 0.5), else cosf),
+            Self::Pow | Self::StrictPow => {
+                scalars!(|a, b, _| {
+                    let [x, y] = [f32::from_bits(a as u32), f32::from_bits(b as u32)];
+                    ((x > 0.0) & x.is_finite() & y.is_finite()).then_some(float::power(x, y).to_bits() as i32)
+                }) && rarely(operands, results, |x, y| {
+                    let is_defined = x.is_finite() && y.is_finite() && (x > 0.0 || (x == 0.0 && y > 0.0));
+                    (is_defined || *self == Self::Pow).then(|| libm::powf(x, y))
+                })
+            }
         };
         if failed { Err(Violation) } else { Ok(()) }
     }

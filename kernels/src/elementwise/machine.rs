@@ -11,7 +11,7 @@ use crate::simd::{self, LaneElement, Lanes, apart, inlined};
 use crate::{Footprint, Isa, Task, View, Violation};
 
 /// Elements in a block: enough to hide the choice of operation, few enough that all registers stay in L1.
-pub(super) const BLOCK: usize = 512;
+pub(super) const BLOCK: usize = 1024;
 
 /// A block of lanes.
 #[derive(Clone, Copy)]
@@ -35,8 +35,13 @@ enum Instruction {
         operands: [Source; 3],
     },
     Requantize(Requantize, Source),
-    /// A table as the four bytes of its entries, by the bits of the key.
-    LookUp(Box<[[u8; 256]; 4]>, Source),
+    /// A table as the four bytes of its entries. Each key, less `first`, is required to be below `len`.
+    LookUp {
+        planes: Box<[[u8; 256]; 4]>,
+        keys: Source,
+        first: i32,
+        len: u32,
+    },
 }
 
 pub(super) struct Machine {
@@ -52,7 +57,7 @@ pub(super) struct Machine {
 
 impl Machine {
     pub fn new(program: &Program, isa: Isa, result: Lane, dtype: DType, count: usize) -> Self {
-        let looks_up_vectors = isa.vectors().are_looked_up;
+        let looks_up_vectors = isa.vectors().are_looked_up && count >= 256;
         // A node that nothing reads has no last reader, and is left out.
         let requantized: Vec<_> =
             (0..program.nodes.len()).map(|index| Requantize::find(program, Lane(index))).collect();
@@ -93,10 +98,11 @@ impl Machine {
                     let operands = [0, 1, 2].map(|at| sources[reads(index)[at.min(reads(index).len() - 1)].0]);
                     match (requantized[index], op) {
                         (Some((requantize, _)), _) => Instruction::Requantize(requantize, operands[0]),
-                        (_, LaneOp::Table(entries)) if looks_up_vectors && count >= BLOCK => {
-                            let plane =
-                                |byte: usize| std::array::from_fn(|bits| entries[bits ^ 0x80].to_le_bytes()[byte]);
-                            Instruction::LookUp(Box::new([0, 1, 2, 3].map(plane)), operands[0])
+                        (_, LaneOp::Table(entries)) if looks_up_vectors => look_up_in(&entries[..], -128, operands[0]),
+                        (_, LaneOp::Gather(table))
+                            if looks_up_vectors && table.dtype().size() == 4 && table.shape().count() <= 256 =>
+                        {
+                            look_up_in(cast_slice(table.bytes()), 0, operands[0])
                         }
                         _ => Instruction::Apply { op: op.clone(), operands },
                     }
@@ -132,6 +138,12 @@ fn load(program: &Program, node: usize) -> Option<Instruction> {
     let (Lane(node), offset) = program.offset_input(Lane(node))?;
     let Node::Input { index: input, dtype, ref view } = program.nodes[node] else { return None };
     Some(Instruction::Load { input, dtype, view: view.clone(), offset })
+}
+
+fn look_up_in(entries: &[i32], first: i32, keys: Source) -> Instruction {
+    let plane =
+        |byte: usize| std::array::from_fn(|bits| entries.get(bits ^ 0x80).map_or(0, |entry| entry.to_le_bytes()[byte]));
+    Instruction::LookUp { planes: Box::new([0, 1, 2, 3].map(plane)), keys, first, len: entries.len() as u32 }
 }
 
 /// The lanes that a constant is stored in: those of a block.
@@ -213,10 +225,10 @@ impl Portable for Machine {
                         op.apply(simd, [read(*a), read(*b), read(*c)], results)?
                     }
                     Instruction::Requantize(requantize, values) => requantize.apply(simd, read(*values), results)?,
-                    Instruction::LookUp(planes, keys) if S::LOOKS_UP_VECTORS => {
-                        look_up(simd, planes, read(*keys), results)
+                    &Instruction::LookUp { ref planes, keys, first, len } if S::LOOKS_UP_VECTORS => {
+                        apart!(simd, look_up(simd, planes, read(keys), first, len, results))?
                     }
-                    Instruction::LookUp(..) => unreachable!("planned only where vectors are looked up"),
+                    Instruction::LookUp { .. } => unreachable!("planned only where vectors are looked up"),
                 }
                 if is_last {
                     continue 'blocks;
@@ -231,14 +243,23 @@ impl Portable for Machine {
 }
 
 #[inline(always)]
-fn look_up<S: Lanes>(simd: S, planes: &[[u8; 256]; 4], keys: &[i32], results: &mut [i32]) {
+fn look_up<S: Lanes>(
+    simd: S,
+    planes: &[[u8; 256]; 4],
+    keys: &[i32],
+    first: i32,
+    len: u32,
+    results: &mut [i32],
+) -> Result<(), Violation> {
+    let (planes, mut farthest) = (&{ *planes }, S::u32s::splat(simd, 0));
     for (keys, results) in keys.chunks(4 * S::LANES).zip(results.chunks_mut(4 * S::LANES)) {
         let mut vectors = [S::i32s::splat(simd, 0); 4];
         simd::unroll::<4>(
             #[inline(always)]
             |at| {
                 if let Some(keys) = keys.get(at * S::LANES..(at + 1) * S::LANES) {
-                    vectors[at] = S::i32s::from_slice(simd, keys);
+                    vectors[at] = S::i32s::from_slice(simd, keys) - (first + 128);
+                    farthest = farthest.max((vectors[at] + 128).bitcast::<S::u32s>());
                 }
             },
         );
@@ -258,4 +279,5 @@ fn look_up<S: Lanes>(simd: S, planes: &[[u8; 256]; 4], keys: &[i32], results: &m
             },
         );
     }
+    if farthest.simd_lt(len).all_true() { Ok(()) } else { Err(Violation) }
 }

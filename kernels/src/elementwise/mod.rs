@@ -6,9 +6,12 @@ mod lookup;
 mod machine;
 mod pairwise;
 mod requantize;
+mod short_float;
 mod tabulate;
 
+pub(crate) use float::exp;
 pub use lane_op::{LaneOp, ScalarOp};
+pub use short_float::ShortFloat;
 use tensor::DType;
 
 use crate::{Isa, Kernel, View};
@@ -44,7 +47,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// The kernel's next input: bool, i8, i16, i32 or f32, or i64 of which the low half is taken.
+    /// The kernel's next input: bool, i8, i16, i32 or any float, or i64 of which the low half is taken.
     pub fn input(&mut self, dtype: DType, view: View) -> Lane {
         self.inputs += 1;
         self.push(Node::Input { index: self.inputs - 1, dtype, view }, dtype == DType::I8)
@@ -106,7 +109,37 @@ impl Program {
         {
             return kernel;
         }
+        self.pair_floats(result);
         isa.bind(machine::Machine::new(&self, isa, result, dtype, count))
+    }
+
+    /// A pass over a block costs more than its arithmetic, so a sum or product takes over an operand that only it reads.
+    fn pair_floats(&mut self, result: Lane) {
+        use LaneOp::*;
+        let mut reads = vec![0; self.nodes.len()];
+        reads[result.0] += 1;
+        for node in &self.nodes {
+            if let Node::Apply { operands, .. } = node {
+                operands.iter().for_each(|operand| reads[operand.0] += 1);
+            }
+        }
+        for index in 0..self.nodes.len() {
+            let Node::Apply { op: outer @ (FloatAdd | FloatMul), operands } = &self.nodes[index] else { continue };
+            let paired = [0, 1].into_iter().filter(|&side| reads[operands[side].0] == 1).find_map(|side| {
+                let Node::Apply { op: inner, operands: first } = &self.nodes[operands[side].0] else { return None };
+                let op = match (inner, outer) {
+                    (FloatMul, FloatAdd) => FloatMulAdd,
+                    (FloatAdd, FloatMul) => FloatAddMul,
+                    (FloatSub, FloatMul) => FloatSubMul,
+                    (FloatMul, FloatMul) => FloatMulMul,
+                    _ => return None,
+                };
+                Some(Node::Apply { op, operands: vec![first[0], first[1], operands[1 - side]] })
+            });
+            if let Some(paired) = paired {
+                self.nodes[index] = paired;
+            }
+        }
     }
 
     fn push(&mut self, node: Node, is_byte: bool) -> Lane {

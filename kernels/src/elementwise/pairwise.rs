@@ -1,4 +1,5 @@
-//! Whole programs from two int8 tensors to int8 that have a much cheaper form: what a quantized ADD, SUB or MUL comes to.
+//! Whole programs from two int8 tensors to int8 that have a much cheaper form: what a quantized ADD, SUB, MUL, MAXIMUM or
+//! MINIMUM comes to.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
@@ -13,7 +14,7 @@ use crate::simd::{self, Lanes, apart};
 use crate::{Footprint, Isa, Kernel, Task, View, Violation};
 
 /// Bytes of a broadcast input that are laid out at a time.
-const STRETCH: usize = 8 * BLOCK;
+const STRETCH: usize = 4 * BLOCK;
 
 struct Pairwise {
     form: Form,
@@ -25,6 +26,8 @@ enum Form {
     Linear(Linear),
     /// The product of the inputs, each plus its offset.
     Product([i16; 2], Finish),
+    Max,
+    Min,
 }
 
 pub(super) fn compile(program: &Program, isa: Isa, result: Lane, count: usize) -> Option<Box<dyn Kernel>> {
@@ -33,8 +36,22 @@ pub(super) fn compile(program: &Program, isa: Isa, result: Lane, count: usize) -
         _ => None,
     });
     let views = views.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-    let form = product(program, isa, result).or_else(|| linear(program, isa, result, count).map(Form::Linear))?;
+    let form = extreme(program, result)
+        .or_else(|| product(program, isa, result))
+        .or_else(|| linear(program, isa, result, count).map(Form::Linear))?;
     Some(isa.bind(Pairwise { form, views, count }))
+}
+
+fn extreme(program: &Program, result: Lane) -> Option<Form> {
+    let Node::Apply { op, operands } = &program.nodes[result.0] else { return None };
+    let is_input = |lane: &Lane| matches!(program.nodes[lane.0], Node::Input { .. });
+    match op {
+        LaneOp::Max if operands.iter().all(is_input) => Some(Form::Max),
+        LaneOp::Min if operands.iter().all(is_input) => Some(Form::Min),
+        // The extreme of two bytes is one already.
+        LaneOp::SignExtend if program.constants(&operands[1..])? == [8] => extreme(program, operands[0]),
+        _ => None,
+    }
 }
 
 fn product(program: &Program, isa: Isa, result: Lane) -> Option<Form> {
@@ -172,6 +189,18 @@ impl Form {
         let pair =
             |[a, b]: [i16; 2]| S::i32s::splat(simd, i32::from(b) << 16 | i32::from(a as u16)).bitcast::<S::i16s>();
         match *self {
+            Self::Max | Self::Min => simd::steps(
+                output.len(),
+                4 * S::LANES,
+                #[inline(always)]
+                |at| {
+                    let [a, b]: [S::i8s; 2] = [simd::load(simd, &inputs[0][at..]), simd::load(simd, &inputs[1][at..])];
+                    simd::store(
+                        if matches!(self, Self::Max) { a.max(b) } else { a.min(b) },
+                        cast_slice_mut(&mut output[at..]),
+                    );
+                },
+            ),
             Self::Linear(Linear { slopes, intercept, shift, limits: [min, max] }) => {
                 let (high, low) = (|value: i64| value >> LOW_BITS, |value: i64| value & ((1 << LOW_BITS) - 1));
                 let [high_slopes, low_slopes] =
@@ -211,7 +240,11 @@ impl Form {
 
 impl Portable for Pairwise {
     fn footprint(&self) -> Footprint {
-        let name = if matches!(self.form, Form::Linear(_)) { "linear" } else { "product" };
+        let name = match self.form {
+            Form::Linear(_) => "linear",
+            Form::Product(..) => "product",
+            Form::Max | Form::Min => "extreme",
+        };
         Footprint { name, row_bytes: BLOCK, scratch_bytes: 2 * STRETCH, work: 24 * self.count }
     }
 

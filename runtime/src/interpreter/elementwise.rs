@@ -66,7 +66,7 @@ fn unary(draft: &mut Draft, op: Unary, x: NodeId) -> NodeId {
             let root = draft.floats(LaneOp::Sqrt, &[x]);
             return draft.reciprocal(root);
         }
-        Unary::Sigmoid => return draft.sigmoid(x),
+        Unary::Sigmoid => LaneOp::Sigmoid,
         Unary::Ceil => LaneOp::Ceil,
         Unary::Clz => LaneOp::LeadingZeros,
         Unary::Cos => LaneOp::Cos,
@@ -125,6 +125,7 @@ fn zero_extend(draft: &mut Draft, x: NodeId) -> NodeId {
 
 fn cast(draft: &mut Draft, x: NodeId, out: DType) -> NodeId {
     match (draft.dtype(x), out) {
+        (DType::F32, DType::F32) => x,
         (DType::F32, _) => {
             let nearest = draft.ints(LaneOp::ToInteger, &[x]);
             draft.saturate(nearest, out)

@@ -2,6 +2,7 @@
 //! the reference, as one step of the plan.
 
 mod elementwise;
+mod fourier;
 mod operators;
 
 use std::sync::Arc;
@@ -90,7 +91,15 @@ impl Planner<'_> {
             return Ok(vec![draft.reshape(node, &result.shape)]);
         }
         let (op, options, types) = (operator.op.clone(), self.machine.options.clone(), results.clone());
-        let function = move |inputs: &[_]| reference::evaluate(&op, inputs, &types, &options, &|| place.clone());
+        let function = move |inputs: &[_]| {
+            // A local bound on the error rules out the fast order of sums.
+            let fast = match op {
+                Op::Fft2d { inverse, local_bound: false } => fourier::transform(inputs, inverse, &types[0]),
+                Op::Rfft2d { local_bound: false } => fourier::transform(inputs, false, &types[0]),
+                _ => None,
+            };
+            fast.map_or_else(|| reference::evaluate(&op, inputs, &types, &options, &|| place.clone()), Ok)
+        };
         Ok(draft.routine(Routine::Function(Box::new(function)), &inputs, results))
     }
 

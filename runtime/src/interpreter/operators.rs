@@ -1,6 +1,6 @@
 //! The nodes that each operator becomes.
 
-use kernels::{ArgExtreme, Blend, Convolution, Epilogue, Fold, MatMul, Mixing, Nan};
+use kernels::{ArgExtreme, Blend, Convolution, Epilogue, Fold, MatMul, Mixing, Nan, Scatter};
 use tensor::{DType, Tensor, TensorType};
 use tosa_ir::verify::{self, Operand};
 use tosa_ir::{NanMode, Op, Reduction, ResizeMode};
@@ -16,8 +16,17 @@ pub(super) fn translate(draft: &mut Draft, op: &Op, inputs: &[NodeId], result: &
         inputs.iter().map(|&node| Operand { ty: draft.ty(node), value: draft.contents(node) }).collect();
     verify::operator(op, &operands, std::slice::from_ref(result)).ok()?;
 
-    let mut site = Site { draft, inputs, result };
-    site.movement(op).or_else(|| site.computation(op))
+    if let Some(moved) = (Site { draft, inputs, result }).movement(op) {
+        return Some(moved);
+    }
+    // Shorter floats are computed in f32, which has the bits to round them only once. An int32 would be rounded twice.
+    if *op == Op::Cast && (draft.dtype(inputs[0]), result.dtype) == (DType::I32, DType::BF16) {
+        return None;
+    }
+    let inputs: Vec<NodeId> = inputs.iter().map(|&input| draft.widen(input)).collect();
+    let wide = TensorType::new(if result.dtype.is_float() { DType::F32 } else { result.dtype }, &result.shape);
+    let node = Site { draft, inputs: &inputs, result: &wide }.computation(op)?;
+    Some(draft.narrow(node, result.dtype))
 }
 
 /// One operator's operands and result.
@@ -60,6 +69,11 @@ impl Site<'_> {
                 self.draft.transpose(x, &perms.iter().map(|&axis| axis as usize).collect::<Vec<_>>())
             }
             Op::Gather => self.draft.gather(x, 1, self.inputs[1], result.shape[1]),
+            Op::Scatter => {
+                let ([batches, rows, channels], picks) = (result.shape.dims(), self.draft.shape(self.inputs[1])[1]);
+                let kernel = Scatter { batches, rows, picks, row_bytes: channels * result.dtype.size() };
+                self.draft.kernel(Box::new(kernel), self.inputs, result.clone())
+            }
             Op::Resize(ResizeMode::Nearest) => {
                 // Resizing the axis that shrinks more first keeps the tensor in between small.
                 let (samples, input) = (self.samples()?, self.draft.shape(x));

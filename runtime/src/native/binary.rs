@@ -19,7 +19,7 @@ impl Workload<'_> {
             (DType::F32, Div) => LaneOp::FloatDiv,
             (DType::F32, Maximum) => LaneOp::FloatMax(Nan::Wins),
             (DType::F32, Minimum) => LaneOp::FloatMin(Nan::Wins),
-            (DType::F32, Power) => return Ok(self.draft.scalar_floats(&operands, libm::powf)),
+            (DType::F32, Power) => LaneOp::Pow,
             (DType::F32, FloorDiv) => {
                 return Ok(self.draft.scalar_floats(&operands, |a, b| (f64::from(a) / f64::from(b)).floor() as f32));
             }

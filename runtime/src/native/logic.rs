@@ -58,7 +58,8 @@ impl Workload<'_> {
     pub fn cast(&mut self) -> Built {
         let to = self.layer.output().dtype;
         if matches!((self.dtype(), to), (DType::F16, F32) | (F32, DType::F16)) {
-            return Ok(self.function(&[self.inputs[0]], move |inputs| Some(vec![inputs[0].cast(to)]))[0]);
+            let wide = self.draft.widen(self.inputs[0]);
+            return Ok(self.draft.narrow(wide, to));
         }
         let (input, output, d) = (self.layer.input(0), self.layer.output(), &mut *self.draft);
         let (x, to): (_, DType) = (self.inputs[0], output.working_dtype());

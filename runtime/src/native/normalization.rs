@@ -1,4 +1,4 @@
-use kernels::LaneOp::{FloatAdd, FloatDiv, FloatMul, FloatSub};
+use kernels::LaneOp::{FloatAdd, FloatDiv, FloatMul, FloatSub, Pow};
 use kernels::{Fold, View};
 use layer_graph::Normalization;
 use tensor::fixed_point::{self, Rounding, Scale};
@@ -63,7 +63,9 @@ impl Workload<'_> {
         if across_channels {
             sums = d.rearrange(sums, View::transposed(&d.shape(sums), &[0, 3, 2, 1]), shape);
         }
-        Ok(d.scalar_floats(&[x, sums], move |x, sum| x * libm::powf(k + alpha * sum, -beta)))
+        let steps = [(FloatMul, alpha), (FloatAdd, k), (Pow, -beta)];
+        let factors = steps.into_iter().fold(sums, |node, (op, constant)| d.with_floats(op, node, &[constant]));
+        Ok(d.floats(FloatMul, &[x, factors]))
     }
 
     fn float_input(&self) -> Built {

@@ -81,7 +81,7 @@ pub fn float_activation(d: &mut Draft, x: NodeId, activation: Activation) -> Nod
         Activation::Abs => d.magnitude(x),
         Activation::Sqrt => d.floats(LaneOp::Sqrt, &[x]),
         Activation::Clamp(bounds) => d.with_floats(LaneOp::FloatClamp, x, &[bounds.min, bounds.max]),
-        Activation::Sigmoid => d.sigmoid(x),
+        Activation::Sigmoid => d.floats(LaneOp::Sigmoid, &[x]),
         Activation::Square => d.floats(FloatMul, &[x, x]),
         Activation::Linear { a, b } => chain(d, x, &[(FloatMul, &[a]), (FloatAdd, &[b])]),
         Activation::Tanh { a, b } => chain(d, x, &[(FloatMul, &[b]), (LaneOp::Tanh, &[]), (FloatMul, &[a])]),
@@ -91,7 +91,10 @@ pub fn float_activation(d: &mut Draft, x: NodeId, activation: Activation) -> Nod
             d.floats(LaneOp::Select, &[is_positive, x, negative_side])
         }
         Activation::Elu { alpha } => {
-            d.scalar_floats(&[x], move |x, _| if x < 0.0 { alpha * libm::expm1f(x) } else { x })
+            let (zero, negative_side) =
+                (d.float(0.0), chain(d, x, &[(LaneOp::Exp, &[]), (FloatAdd, &[-1.0]), (FloatMul, &[alpha])]));
+            let is_negative = d.map(LaneOp::FloatGreater, &[zero, x], DType::Bool);
+            d.floats(LaneOp::Select, &[is_negative, negative_side, x])
         }
         Activation::HardSwish => {
             gated(d, x, x, &[(FloatAdd, &[3.0]), (LaneOp::FloatClamp, &[0.0, 6.0]), (FloatDiv, &[6.0])])

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use kernels::{Fold, LaneOp, Reduce};
+use kernels::{Fold, LaneOp, Reduce, ShortFloat};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType};
 
+use super::draft::Operation;
 use super::{Draft, NodeId};
 
 impl Draft {
@@ -90,11 +91,14 @@ impl Draft {
         self.floats(LaneOp::FloatDiv, &[one, node])
     }
 
-    pub fn sigmoid(&mut self, node: NodeId) -> NodeId {
-        let negated = self.with_floats(LaneOp::FloatMul, node, &[-1.0]);
-        let power = self.floats(LaneOp::Exp, &[negated]);
-        let denominator = self.with_floats(LaneOp::FloatAdd, power, &[1.0]);
-        self.reciprocal(denominator)
+    /// A shorter float as f32. Any other node is returned as it is.
+    pub fn widen(&mut self, node: NodeId) -> NodeId {
+        ShortFloat::of(self.dtype(node)).map_or(node, |format| self.floats(LaneOp::Widen(format), &[node]))
+    }
+
+    /// f32 as `dtype`, if that is a shorter float.
+    pub fn narrow(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        ShortFloat::of(dtype).map_or(node, |format| self.map(LaneOp::Narrow(format), &[node], dtype))
     }
 
     /// Multiplies by one scale, or by one for each index of the last axis.
@@ -112,7 +116,11 @@ impl Draft {
     /// Folds one axis, which stays with extent 1.
     pub fn reduce(&mut self, node: NodeId, fold: Fold, axis: usize) -> NodeId {
         let TensorType { dtype, shape } = self.ty(node).clone();
-        let kernel = Reduce { fold, dtype, shape: shape.around(axis) }.compile(self.isa);
-        self.kernel(kernel, &[node], TensorType::new(dtype, shape.with(axis, 1)))
+        let (reduce, ty) =
+            (Reduce { fold, dtype, shape: shape.around(axis) }, TensorType::new(dtype, shape.with(axis, 1)));
+        if self.contents(node).is_none() {
+            return self.push(Operation::Reduce(reduce), &[node], ty);
+        }
+        self.kernel(reduce.compile(self.isa), &[node], ty)
     }
 }

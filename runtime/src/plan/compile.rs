@@ -8,7 +8,7 @@ use tensor::{MAX_TENSOR_BYTES, Tensor, TensorType};
 
 use super::draft::Operation;
 use super::storage::Storage;
-use super::{Draft, NodeId, Plan, Step, Work, epilogues, groups};
+use super::{Draft, NodeId, Plan, Step, Work, epilogues, groups, softmax};
 use crate::{LoadError, Options};
 
 impl Draft {
@@ -18,6 +18,7 @@ impl Draft {
         let output_nodes: Vec<NodeId> = outputs.iter().map(|output| output.0).collect();
         self.drop_unread_moves(&output_nodes);
         epilogues::fuse(&mut self, &output_nodes);
+        softmax::fuse(&mut self, &output_nodes);
         groups::fuse(&mut self, &output_nodes);
         if let Some(node) = self
             .nodes
@@ -58,6 +59,7 @@ impl Draft {
                     Rearrange { view, element_bytes: node.ty.dtype.size() }.compile(self.isa).into(),
                     &mut storage,
                 ),
+                Operation::Reduce(reduce) => kernel(reduce.compile(self.isa).into(), &mut storage),
                 Operation::Resize(resize) => kernel(resize.compile(self.isa).into(), &mut storage),
                 Operation::Convolution(convolution) => {
                     let known = packed.get(&convolution.weights).filter(|(known, _)| *known == convolution);

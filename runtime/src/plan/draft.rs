@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Resize, View};
+use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Reduce, Resize, View};
 use tensor::{Buffer, DType, Shape, Tensor, TensorType};
 
 use super::{Routine, groups};
 
 /// A tensor of a [`Draft`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(pub(super) usize);
 
 pub(super) struct Node {
@@ -36,6 +36,7 @@ pub(super) enum Operation {
     Resize(Box<Resize>),
     /// A view of the input. An epilogue after it may yet change the type of both.
     Rearrange(View),
+    Reduce(Reduce),
 
     Kernel(Box<dyn Kernel>),
     /// Holds no tensor itself; the next nodes are its results, in order.
@@ -188,6 +189,21 @@ impl Draft {
         let mut layers: Vec<_> = members.iter().flat_map(|member| self.nodes[member.0].layers.clone()).collect();
         layers.dedup();
         self.nodes[node.0].layers = layers;
+    }
+
+    /// Makes the last of `members` a kernel that does the work of all.
+    pub(super) fn replace(&mut self, members: &[NodeId], kernel: Box<dyn Kernel>, inputs: Vec<NodeId>) {
+        let root = members[members.len() - 1];
+        self.credit(root, members);
+        for member in members {
+            (self.nodes[member.0].operation, self.nodes[member.0].inputs) = (Operation::Fused, Vec::new());
+        }
+        (self.nodes[root.0].operation, self.nodes[root.0].inputs) = (Operation::Kernel(kernel), inputs);
+    }
+
+    /// Whether only `members` read `node`.
+    pub(super) fn is_private(readers: &[Vec<Option<NodeId>>], node: NodeId, members: &[NodeId]) -> bool {
+        readers[node.0].iter().all(|reader| reader.is_some_and(|reader| members.contains(&reader)))
     }
 
     /// For each node, the nodes that read it, with `None` for each time that it is an output.

@@ -6,6 +6,7 @@ use kernels::{Crew, Violation};
 use smallvec::SmallVec;
 use tensor::{Buffer, Tensor};
 
+use super::memory::{Memory, Parts};
 use super::{Place, Plan, Routine, Work};
 use crate::RunError;
 
@@ -72,49 +73,35 @@ impl Plan {
             tick();
             match &step.work {
                 Work::Kernel { kernel, footprint, output } => {
-                    let (below, rest) = arena.split_at_mut(output.start);
-                    let (target, above) = rest.split_at_mut(output.len());
-                    let operands: SmallVec<[&[u8]; 8]> = (step.inputs.iter())
-                        .map(|place| match place {
-                            Place::Arena(range) if range.start >= output.end => {
-                                &above[range.start - output.end..][..range.len()]
-                            }
-                            _ => place.bytes(inputs, below),
-                        })
-                        .collect();
+                    let (target, memory) = Memory::around(output, inputs, arena, outputs);
+                    let operands: SmallVec<[&[u8]; 8]> = step.inputs.iter().map(|place| memory.read(place)).collect();
                     crew.run(&**kernel, footprint, &operands, target)
                         .map_err(|Violation| RunError::violation(&step.origin))?;
                 }
-                Work::Routine { routine, input_types, outputs } => {
+                Work::Routine { routine, input_types, outputs: places } => {
+                    let memory = Memory { inputs, arena: Parts::whole(arena), outputs: Parts::whole(outputs) };
                     let copy = |(place, ty): (&Place, &tensor::TensorType)| {
                         let mut tensor = Tensor::zeros(ty.clone());
-                        tensor.bytes_mut().copy_from_slice(place.bytes(inputs, arena));
+                        tensor.bytes_mut().copy_from_slice(memory.read(place));
                         tensor
                     };
                     let operands = step.inputs.iter().zip(input_types).map(copy).collect();
-                    let results = routine.run(operands, nested, crew, budget, &step.origin)?;
-                    outputs
-                        .iter()
-                        .zip(results)
-                        .for_each(|(range, result)| arena[range.clone()].copy_from_slice(result.bytes()));
+                    for (place, result) in
+                        places.iter().zip(routine.run(operands, nested, crew, budget, &step.origin)?)
+                    {
+                        Memory::around(place, inputs, arena, outputs).0.copy_from_slice(result.bytes());
+                    }
                 }
             }
         }
         tick();
-        for ((place, _), output) in self.outputs.iter().zip(outputs) {
-            output.bytes_mut().copy_from_slice(place.bytes(inputs, arena));
+        for (index, (place, _)) in self.outputs.iter().enumerate() {
+            if !matches!(place, Place::Output(own, _) if *own == index) {
+                let (target, memory) = Memory::around(&Place::Output(index, 0..0), inputs, arena, outputs);
+                target.copy_from_slice(memory.read(place));
+            }
         }
         Ok(())
-    }
-}
-
-impl Place {
-    fn bytes<'a>(&'a self, inputs: &[&'a [u8]], arena: &'a [u8]) -> &'a [u8] {
-        match self {
-            Self::Input(index, range) => &inputs[*index][range.clone()],
-            Self::Constant(tensor) => tensor.bytes(),
-            Self::Arena(range) => &arena[range.clone()],
-        }
     }
 }
 

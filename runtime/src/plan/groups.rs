@@ -30,7 +30,7 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
     for mut members in groups.into_iter().filter(|members| !members.is_empty()) {
         members.reverse();
         let (kernel, inputs) = compile(draft, &members);
-        replace(draft, &members, kernel, inputs);
+        draft.replace(&members, kernel, inputs);
     }
 }
 
@@ -41,7 +41,7 @@ fn fuse_pairs(draft: &mut Draft, outputs: &[NodeId]) {
         let Some(members) = from_bytes(draft, &readers, root) else { continue };
         let (program, result, inputs) = describe(draft, &members);
         if let Some(kernel) = program.compile_pairwise(draft.isa, result, draft.ty(root).shape.count()) {
-            replace(draft, &members, kernel, inputs);
+            draft.replace(&members, kernel, inputs);
         }
     }
 }
@@ -60,22 +60,10 @@ fn from_bytes(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> O
         }
         next += 1;
     }
-    let is_private =
-        |member: &NodeId| readers[member.0].iter().all(|reader| reader.is_some_and(|reader| members.contains(&reader)));
-    let is_whole = next == members.len() && members[1..].iter().all(is_private);
-    members.sort_by_key(|member| member.0);
+    let is_whole =
+        next == members.len() && members[1..].iter().all(|&member| Draft::is_private(readers, member, &members));
+    members.sort();
     is_whole.then_some(members)
-}
-
-/// Makes the last of `members` a kernel that does the work of all.
-fn replace(draft: &mut Draft, members: &[NodeId], kernel: Box<dyn Kernel>, inputs: Vec<NodeId>) {
-    let root = members[members.len() - 1];
-    draft.credit(root, members);
-    for member in members {
-        draft.nodes[member.0].operation = Operation::Fused;
-        draft.nodes[member.0].inputs.clear();
-    }
-    (draft.nodes[root.0].operation, draft.nodes[root.0].inputs) = (Operation::Kernel(kernel), inputs);
 }
 
 /// Marks each node where several tensors have come down to one int8 tensor, after any clamps. Storing it is cheap, and
@@ -122,9 +110,10 @@ fn describe(draft: &Draft, members: &[NodeId]) -> (Program, Lane, Vec<NodeId>) {
     for &member in members {
         let node = &draft.nodes[member.0];
         let mut lane = |operand: NodeId| match draft.contents(operand) {
-            Some(scalar) if scalar.shape().count() == 1 => program.constant(match scalar.as_slice::<f32>() {
-                Some(value) => value[0].to_bits() as i32,
-                None => scalar.ints()[0] as i32,
+            Some(scalar) if scalar.shape().count() == 1 => program.constant(match *scalar.bytes() {
+                [byte] => (byte as i8).into(),
+                [low, high] => i16::from_le_bytes([low, high]).into(),
+                ref bytes => bytemuck::pod_read_unaligned(&bytes[..4]),
             }),
             _ => {
                 inputs.push(operand);

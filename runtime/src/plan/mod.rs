@@ -13,8 +13,10 @@ mod draft;
 mod epilogues;
 mod execute;
 mod groups;
+mod memory;
 mod movement;
 mod scalar;
+mod softmax;
 mod storage;
 mod wide;
 
@@ -59,8 +61,8 @@ struct Step {
 }
 
 enum Work {
-    Kernel { kernel: Arc<dyn Kernel>, footprint: Footprint, output: Range<usize> },
-    Routine { routine: Routine, input_types: Vec<TensorType>, outputs: Vec<Range<usize>> },
+    Kernel { kernel: Arc<dyn Kernel>, footprint: Footprint, output: Place },
+    Routine { routine: Routine, input_types: Vec<TensorType>, outputs: Vec<Place> },
 }
 
 /// Where a tensor's bytes are during a run.
@@ -69,6 +71,8 @@ enum Place {
     Input(usize, Range<usize>),
     Constant(Tensor),
     Arena(Range<usize>),
+    /// One of the plan's outputs, which a kernel writes whole.
+    Output(usize, Range<usize>),
 }
 
 /// One call that a run makes. Operators that were fused share one.

@@ -66,13 +66,16 @@ impl Storage {
             Operation::Constant(tensor) => Some(Place::Constant(tensor.clone())),
             _ => None,
         };
-        Self {
-            windows,
-            places: nodes.iter().map(place).collect(),
-            reads_left,
-            is_joined_in_place,
-            arena: Arena::default(),
+        let mut places: Vec<_> = nodes.iter().map(place).collect();
+        for (index, output) in outputs.iter().enumerate() {
+            let (owner, window) = windows[output.0].clone();
+            if window.len() == nodes[owner].ty.bytes()
+                && !matches!(nodes[owner].operation, Operation::Join | Operation::Result)
+            {
+                places[owner].get_or_insert(Place::Output(index, window));
+            }
         }
+        Self { windows, places, reads_left, is_joined_in_place, arena: Arena::default() }
     }
 
     pub fn is_joined_in_place(&self, node: usize) -> bool {
@@ -83,20 +86,18 @@ impl Storage {
         self.arena.peak
     }
 
-    /// The part of the arena that a step writes a node to.
-    pub fn allocate(&mut self, node: usize) -> Range<usize> {
+    /// Where a step writes a node to.
+    pub fn allocate(&mut self, node: usize) -> Place {
         let owner = self.windows[node].0;
         self.places[owner].get_or_insert_with(|| Place::Arena(self.arena.allocate(self.windows[owner].1.len())));
-        let Place::Arena(range) = self.place(NodeId(node)) else {
-            unreachable!("only what a step writes is moved into a window")
-        };
-        range
+        self.place(NodeId(node))
     }
 
     pub fn place(&self, node: NodeId) -> Place {
         let (owner, window) = self.windows[node.0].clone();
         match self.places[owner].clone().expect("a node that is read has been stored") {
             Place::Input(input, _) => Place::Input(input, window),
+            Place::Output(output, _) => Place::Output(output, window),
             Place::Arena(range) => Place::Arena(range.start + window.start..range.start + window.end),
             constant => constant,
         }

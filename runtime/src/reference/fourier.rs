@@ -24,7 +24,7 @@ fn transform(input: &Tensor, result: &TensorType, term: impl Fn(usize, f64, f64)
 }
 
 /// The cosine and sine of `part / parts` of a turn. The sine of a half turn is exactly zero.
-fn point_on_circle(part: usize, parts: usize) -> (f64, f64) {
+pub(crate) fn point_on_circle(part: usize, parts: usize) -> (f64, f64) {
     let (sin, cos) = libm::sincos(std::f64::consts::TAU * part as f64 / parts as f64);
     (cos, if (2 * part).is_multiple_of(parts) { 0.0 } else { sin })
 }

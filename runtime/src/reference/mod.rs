@@ -15,6 +15,7 @@ mod reduction;
 
 use std::sync::Arc;
 
+pub(crate) use fourier::point_on_circle;
 pub(crate) use image::{Sample, samples as resize_samples};
 pub(crate) use machine::Machine;
 use number::{Outcome, by_number};

@@ -69,6 +69,16 @@ fn binary_operators() {
 }
 
 #[test]
+fn extremes_of_bytes() {
+    property(20, |rng, case| {
+        let (operands, mode) = (shapes(rng).map(|shape| case.input(random(rng, I8, shape))), NanMode::Propagate);
+        let wide = operands.map(|x| case.builder.push_as(Op::Cast, &[x], I32).unwrap());
+        let extreme = case.op(Op::Binary(pick(rng, [Binary::Maximum(mode), Binary::Minimum(mode)])), &wide);
+        (case.builder.push_as(Op::Cast, &[extreme], I8).unwrap(), "extreme")
+    });
+}
+
+#[test]
 fn multiplication() {
     property(60, |rng, case| {
         let ([first, second], dtype) = (shapes(rng), pick(rng, [I8, I16, I32, I32, F32]));

@@ -1,6 +1,7 @@
 //! Holds every kernel, on every instruction set of this CPU, against the reference, on seeded random operands.
 
 mod elementwise;
+mod floats;
 mod movement;
 mod products;
 mod reductions;

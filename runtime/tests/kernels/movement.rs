@@ -90,3 +90,16 @@ fn gathering() {
         (case.op(Op::Gather, &[values, indices]), "gather")
     });
 }
+
+#[test]
+fn scattering() {
+    property(20, |rng, case| {
+        let (dtype, rows, channels) = (pick(rng, [I8, F16, I32]), extent(rng), rng.usize(1..=4));
+        let (picks, mut order) = (rng.usize(1..=rows), (0..rows as i32).collect::<Vec<_>>());
+        rng.shuffle(&mut order);
+        let indices = Tensor::new([2, picks], &[&order[..picks], &order[rows - picks..]].concat());
+        let operands = [random(rng, dtype, [2, rows, channels]), indices, random(rng, dtype, [2, picks, channels])]
+            .map(|tensor| case.input(tensor));
+        (case.op(Op::Scatter, &operands), "scatter")
+    });
+}

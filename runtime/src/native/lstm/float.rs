@@ -43,7 +43,11 @@ impl Workload<'_> {
             let (standard, bias) = (standardize(d, x, &[1], 1e-8), d.constant(gate.bias.clone()));
             x = multiply_add(d, standard, &normalization.weights.tensor, bias);
         }
-        if index == CELL_GATE { float_activation(d, x, lstm.activation()) } else { d.sigmoid(x) }
+        if index == CELL_GATE {
+            float_activation(d, x, lstm.activation())
+        } else {
+            d.floats(kernels::LaneOp::Sigmoid, &[x])
+        }
     }
 }
 
