@@ -171,9 +171,9 @@ fn elements(before: &Tensor, after: &Tensor) -> String {
 }
 
 impl Change {
-    /// `at "layer" in region "body"`, as the second graph has it if it does.
+    /// `at "layer" in region "body"`, by the second graph unless only the first has a location.
     pub fn place(&self) -> String {
-        match self.after.as_ref().or(self.before.as_ref()) {
+        match self.after.iter().chain(&self.before).min_by_key(|statement| statement.location.is_none()) {
             Some(Statement { region, location: Some(layer), .. }) if region == "main" => format!("at {layer:?}"),
             Some(Statement { region, location: Some(layer), .. }) => format!("at {layer:?} in region {region:?}"),
             Some(Statement { region, .. }) => format!("in region {region:?}"),

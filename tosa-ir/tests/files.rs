@@ -59,6 +59,13 @@ fn a_graph_survives_a_file() {
 }
 
 #[test]
+fn an_unknown_location_is_none() {
+    let mut graph = sample();
+    graph.regions[0].operators[0].location = Some("loc(unknown)".into());
+    assert_eq!(read(&write(&graph)).unwrap().main().operators[0].location, None);
+}
+
+#[test]
 fn files_have_the_form_that_every_consumer_takes() {
     let file = write(&sample());
     let version = fb::root_as_graph(&file).unwrap().version();

@@ -34,6 +34,7 @@ fn version_1_stays_as_it_is() {
     assert_eq!(write(&graph), VERSION_1.replace('\r', ""));
     assert_eq!(flatbuffer::read(&flatbuffer::write(&graph)).unwrap(), graph);
     assert_eq!(snapshot(&graph), write(&graph).split("\ndata").next().unwrap());
+    assert!(graph.to_string().contains("argmax(#"));
 }
 
 #[test]
@@ -101,7 +102,7 @@ fn any_names_and_any_order_survive() {
         }
         values[6..].iter().for_each(|&value| b.output(value));
         let mut region = b.finish();
-        assert!(!Graph::new(region.clone()).to_string().contains("const("));
+        assert!(!write(&Graph::new(region.clone())).contains("const("));
         for name in ["", "0", "t01", "t99", "return", "\"\\\n\u{0}é́ 層 // }"] {
             let [value, other] = [0; 2].map(|_| rng.usize(..region.values.len()));
             let [operator, later] = [0; 2].map(|_| rng.usize(..region.operators.len()));

@@ -140,7 +140,9 @@ impl<'a> BlockReader<'a> {
                     op.inspect_err(|detail| _ = rule!(faults, false, Attribute, "{detail}")).ok()
                 }
             };
-            let location = operator.location().and_then(|location| location.text()).filter(|text| !text.is_empty());
+            // MLIR's writer spells out that it knows no location.
+            let location =
+                operator.location().and_then(|own| own.text()).filter(|&text| !matches!(text, "" | "loc(unknown)"));
             // CUSTOM has no rules of its own, so it defines the results without adding faults.
             let op = op.unwrap_or_else(|| Op::Custom(crate::Custom::default()));
             Operator { op, inputs, outputs, location: location.map(Into::into) }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tensor::{DType, Tensor, TensorType};
 
 use super::attributes::{Field, RESIZE_MODES, ROUNDING_MODES, fields, implied_rank};
-use super::spelling::{Spelling, has_line, location, spellings};
+use super::spelling::{Spelling, brief_spellings, has_line, location, spellings};
 use super::{MAGIC, VERSION, elements};
 use crate::{Graph, NanMode, Op, Operator, Region, ValueId};
 
@@ -42,11 +42,11 @@ pub fn snapshot(graph: &Graph) -> String {
     Printer::default().document(graph)
 }
 
-/// The regions of a [`snapshot`].
+/// For people: the regions of a [`snapshot`], with even the constants that have names written where they are used.
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut printer = Printer::default();
-        self.regions.iter().try_for_each(|region| f.write_str(&printer.region(self, region)))
+        self.regions.iter().try_for_each(|region| f.write_str(&printer.region(self, region, brief_spellings(region))))
     }
 }
 
@@ -98,11 +98,13 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn document(&mut self, graph: &'a Graph) -> String {
-        graph.regions.iter().fold(format!("{MAGIC} {VERSION}\n"), |text, region| text + &self.region(graph, region))
+        graph
+            .regions
+            .iter()
+            .fold(format!("{MAGIC} {VERSION}\n"), |text, region| text + &self.region(graph, region, spellings(region)))
     }
 
-    fn region(&mut self, graph: &Graph, region: &'a Region) -> String {
-        let spellings = spellings(region);
+    fn region(&mut self, graph: &Graph, region: &'a Region, spellings: Vec<Spelling<'a>>) -> String {
         let spelling = |value: ValueId| spellings[value.index()];
         let inputs = list(region.inputs.iter().map(|&value| declaration(region, value, Spelling::Name)));
         let mut text = format!("region {}({inputs}) {{\n", identifier(&region.name));

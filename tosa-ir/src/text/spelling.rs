@@ -70,6 +70,17 @@ pub(super) fn spellings(region: &Region) -> Vec<Spelling<'_>> {
     spellings
 }
 
+/// Gives up the names and places of constants, other than outputs.
+pub(super) fn brief_spellings(region: &Region) -> Vec<Spelling<'_>> {
+    let mut constants = region.constants();
+    region.outputs.iter().for_each(|value| constants[value.index()] = None);
+    spellings(region)
+        .into_iter()
+        .zip(constants)
+        .map(|(exact, constant)| constant.map_or(exact, Spelling::Inline))
+        .collect()
+}
+
 pub(super) fn has_line(operator: &Operator, spellings: &[Spelling]) -> bool {
     !matches!(operator.outputs[..], [value] if matches!(spellings[value.index()], Spelling::Inline(_)))
 }

@@ -42,7 +42,7 @@ impl Show {
             return Ok(Outcome::fine(match &model {
                 Model::Layers(graph) => listing(graph, ""),
                 // Nobody reads weights on a terminal.
-                Model::Tosa(graph) if io::stdout().is_terminal() => text::snapshot(graph),
+                Model::Tosa(graph) if io::stdout().is_terminal() => graph.to_string(),
                 Model::Tosa(graph) => text::write(graph),
             }));
         };
