@@ -1,6 +1,7 @@
 // Names are the user's text, so they enter the document only as text nodes.
 
 const MAX_LISTED = 200;
+const LIST_COLUMNS = 39;
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const plural = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
@@ -72,7 +73,11 @@ function select(node, { isClicked = false } = {}) {
 }
 
 function jump(node, label = node.kind, remark = node.name) {
-  const button = element("button", "jump", label, element("span", "", remark));
+  // As in the graph, a long name keeps the end of its first part.
+  const room = Math.max(LIST_COLUMNS - label.length, 12);
+  const letters = [...(remark.length > room ? remark.split(";")[0] : remark)];
+  const short = (letters.length > room ? "…" : "") + letters.slice(-room).join("");
+  const button = Object.assign(element("button", "jump", label, element("span", "", short)), { title: node.name });
   button.addEventListener("click", () => select(node));
   return button;
 }

@@ -110,7 +110,12 @@ fn models(folder: &Path, snapshot_ending: &str) -> Result<BTreeSet<PathBuf>, Err
             ending if ending == snapshot_ending => Some(path.with_extension("")),
             "tflite" | "armnn" | "tosa" => Some(path),
             "json" if !fs::read(&path).is_ok_and(|file| is_other_json(&file)) => Some(path),
-            "txt" if fs::read(&path).is_ok_and(|file| text::decode(&file).is_ok()) => Some(path),
+            "txt"
+                if fs::read(&path)
+                    .is_ok_and(|file| matches!(text::decode(&file), Ok(_) | Err(text::Error::Version(_)))) =>
+            {
+                Some(path)
+            }
             _ => None,
         }
     };
