@@ -44,7 +44,9 @@ impl Model {
             return Err(Error::UnknownFormat(cause));
         };
         if !options.shapes.is_empty() || options.signature.is_some() {
-            return Err(Error::Usage("only a .tflite model has open shapes and signatures".into()));
+            return Err(Error::Usage(
+                "only a .tflite model has open shapes and signatures; leave out --shape and --signature".into(),
+            ));
         }
         Ok(model)
     }
@@ -141,9 +143,9 @@ impl Model {
     pub(crate) fn layers(&self, purpose: &str) -> Result<&layer_graph::Graph, Error> {
         match self {
             Self::Layers(graph) => Ok(graph),
-            Self::Tosa(_) => {
-                Err(Error::Usage(format!("{purpose} needs the model's layers, which a TOSA graph no longer has")))
-            }
+            Self::Tosa(_) => Err(Error::Usage(format!(
+                "{purpose} needs the model's layers, which a TOSA graph no longer has; give the model itself"
+            ))),
         }
     }
 }

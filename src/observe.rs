@@ -11,12 +11,12 @@ use tosa_ir::ValueId;
 
 use crate::boundary::Form;
 use crate::check::{Pairing, Wiring, computes};
-use crate::{Engine, Error, Model, Runner};
+use crate::{Engine, Error, LowerOptions, Model, Runner, Target};
 
 impl Model {
-    /// Like [`load`](Self::load), but a run gives the [`Runner::observed`] tensors after the outputs: the result of each
+    /// Like [`load_for`](Self::load_for), but a run gives the [`Runner::observed`] tensors after the outputs: the result of each
     /// layer. Of a TOSA graph that does not name layers, it gives the result of each operator.
-    pub fn load_observed(&self, engine: Engine, options: &Options) -> Result<Runner, Error> {
+    pub fn load_observed(&self, target: Option<Target>, engine: Engine, options: &Options) -> Result<Runner, Error> {
         if engine == Engine::Native {
             let graph = self.layers("a native run")?;
             let observed: Vec<Slot> = graph.layers().filter(computes).flat_map(|layer| layer.slots()).collect();
@@ -24,9 +24,14 @@ impl Model {
             let executable = native::load(graph, &Probes { observed, substituted: Vec::new() }, options)?;
             return Ok(Runner::of(self, engine, executable, ports));
         }
-        // The rewrites would merge layers.
-        let unrewritten = self.layers("").ok().and_then(|graph| lowering::lower(graph, Default::default()).ok());
-        let tosa = unrewritten.map_or_else(|| self.lower_to_run(None, options), |tosa| Ok(Arc::new(tosa)))?;
+        let mut lowering = LowerOptions::default();
+        lowering.target = target;
+        // The rewrites would merge layers, so they are left out unless the lowering needs them.
+        let tosa = match self {
+            Self::Layers(graph) => lowering::lower(graph, lowering).ok().map(Arc::new),
+            Self::Tosa(_) => None,
+        };
+        let tosa = tosa.map_or_else(|| self.lower_to_run(target, options), Ok)?;
         tosa.verify().map_err(runtime::LoadError::from)?;
         let wiring = Wiring::new(&tosa);
         let (values, ports): (Vec<ValueId>, _) = match self {

@@ -54,7 +54,10 @@ pub(crate) fn check(graph: &Graph, tensors: &[(String, Tensor)], options: &Check
     let is_state = |slot: Slot| matches!(graph.layer(slot.layer).kind, LayerKind::ReadVariable(_));
     dump.pair_by_value(&run(&dump, &is_state)?, &observed);
     if dump.results().all(|(slot, _)| is_state(slot)) {
-        return Err(Error::Usage("no tensor of the dump has the type and size of a layer's result".into()));
+        return Err(Error::Usage(
+            "no tensor of the dump has the type and size of a layer's result; `run --dump` shows what is expected"
+                .into(),
+        ));
     }
 
     let sensitive = sensitive_floats(graph);
@@ -124,7 +127,10 @@ impl Dump<'_> {
             let Some(&Some(slot)) = spellings.find_map(|spelling| slots.get(&plain(spelling))) else { continue };
             let (own, ty) = (graph.name(slot), graph.info(slot).ty());
             if family(tensor.ty()) != family(&ty) {
-                return Err(Error::Usage(format!("{name:?} holds {}, but {own:?} is {ty}", tensor.ty())));
+                return Err(Error::Usage(format!(
+                    "{name:?} holds {}, but {own:?} is {ty}; convert or remove it",
+                    tensor.ty()
+                )));
             }
             if let Some(other) = self.pairs.insert(slot, position) {
                 let other = &self.tensors[other].0;

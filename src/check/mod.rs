@@ -142,5 +142,8 @@ fn check_boundary(graph: &Graph, verb: &str, slots: &[Slot], ports: &[Port]) -> 
     if expected == found {
         return Ok(());
     }
-    Err(Error::Usage(format!("the TOSA graph {verb} {found:?}, but a lowering of this model {verb} {expected:?}")))
+    let advice = "give the model that it was made from, with the same --shape, --signature, --from and --until";
+    Err(Error::Usage(format!(
+        "the TOSA graph {verb} {found:?}, but a lowering of this model {verb} {expected:?}; {advice}"
+    )))
 }

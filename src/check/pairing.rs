@@ -1,10 +1,10 @@
 //! Which TOSA tensor holds which layer's result.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use layer_graph::{Bounds, Graph, Layer, LayerKind, Slot};
 use tensor::{DType, Tensor};
-use tosa_ir::{Binary, Builder, Op, ValueId};
+use tosa_ir::{Binary, Builder, Op, Operator, Rescale, ValueId};
 
 use super::computes;
 use super::wiring::Wiring;
@@ -39,13 +39,24 @@ impl<'a> Pairing<'a> {
         };
         let layers = graph.layers().filter(|layer| computes(layer) && (is_own || locations.contains(layer.name)));
         let mut roots: BTreeMap<_, _> = layers.flat_map(|layer| layer.slots()).filter_map(named).chain(ports).collect();
+        // Layers that read a uint8 output take it from before the operator that turns it into its bits.
+        for slot in graph
+            .outputs()
+            .into_iter()
+            .filter(|&slot| graph.info(slot).dtype == DType::U8 && graph.reads(slot) > 1)
+            .collect::<BTreeSet<_>>()
+        {
+            if let Some(flip) = wiring.producer(roots[&slot]).filter(|flip| flips_sign(flip, wiring)) {
+                roots.insert(slot, wiring.root(flip.inputs[0]));
+            }
+        }
 
         for layer in graph.layers().rev().filter(only_reshapes) {
             if let Some(&root) = roots.get(&layer.slot(0)).filter(|_| computes(&graph.layer(layer.inputs[0].layer))) {
                 roots.entry(layer.inputs[0]).or_insert(root);
             }
         }
-        for layer in graph.layers().filter(only_reshapes) {
+        for layer in graph.layers().filter(|layer| only_reshapes(layer) || is_own && may_vanish(layer)) {
             if let Some(&root) = roots.get(&layer.inputs[0]) {
                 roots.entry(layer.slot(0)).or_insert(root);
             }
@@ -130,5 +141,46 @@ pub(super) fn only_reshapes(layer: &Layer) -> bool {
         LayerKind::Transpose { sources } => layer.input(0).shape.keeps_order(sources),
         _ => false,
     };
-    keeps_order() && layer.bounds == Bounds::NONE && layer.input(0).encoding() == layer.output().encoding()
+    keeps_order() && keeps_values(layer)
+}
+
+/// Whether a layer does nothing, so that our lowering may have no operator for it.
+fn may_vanish(layer: &Layer) -> bool {
+    use LayerKind::*;
+    let moves = matches!(
+        layer.kind,
+        Pad(_)
+            | Slice(_)
+            | Tile { .. }
+            | BroadcastTo { .. }
+            | Resize(_)
+            | Splitter { .. }
+            | Concat { .. }
+            | Cast
+            | Debug
+            | MemCopy
+            | MemImport
+    );
+    moves && layer.input(0).shape == layer.output().shape && keeps_values(layer)
+}
+
+fn keeps_values(layer: &Layer) -> bool {
+    layer.bounds == Bounds::NONE && layer.input(0).encoding() == layer.output().encoding()
+}
+
+/// Whether an operator does no more than turn an int8 into the bits of the uint8 that is 128 more.
+fn flips_sign(operator: &Operator, wiring: &Wiring) -> bool {
+    let constant = |operand: usize| match &wiring.producer(operator.inputs[operand])?.op {
+        Op::Const(tensor) => Some(tensor.ints()),
+        _ => None,
+    };
+    let flips = || match operator.op {
+        Op::Table => Some(constant(1)?.into_iter().eq((-128..128).map(|code| code ^ -128))),
+        Op::Rescale(Rescale { input_unsigned: false, output_unsigned: true, per_channel: false, .. }) => {
+            let [multiplier, shift, from, to] = [constant(1)?[0], constant(2)?[0], constant(3)?[0], constant(4)?[0]];
+            Some(Some(multiplier) == 1i64.checked_shl(shift as u32) && (to as u8 as i64) - from == 128)
+        }
+        _ => None,
+    };
+    flips() == Some(true) && wiring.main[operator.inputs[0]].ty.dtype == DType::I8
 }

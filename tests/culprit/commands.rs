@@ -56,6 +56,9 @@ fn a_dump_is_written_by_run_and_read_by_check() {
             .starts_with("ok: the dump equals the native run in all 8")
     );
 
+    folder.succeeds("run model.tflite --input image.npy --dump npu --target ethos-u55");
+    assert_eq!(folder.read("npu/0005_residual.npy"), folder.read("right/0005_residual.npy"));
+
     folder.succeeds("run off.tosa --input image.npy --dump wrong");
     folder.fails("check model.tflite --against wrong", 2, &["--input"]);
     let said = ["first difference in layer \"depthwise\"", "1 wrong", "dump_output.npy"];
@@ -102,4 +105,12 @@ fn a_pipe_gets_no_colour_and_no_progress_bar() {
         let finished = folder.tosakit(arguments);
         assert!(!(finished.stdout + &finished.stderr).contains(['\x1b', '\r']), "{arguments}");
     }
+}
+
+#[test]
+fn show_prints_the_json_that_it_writes() {
+    let folder = folder();
+    folder.succeeds("show model.tflite -o model.json");
+    assert_eq!(folder.succeeds("show model.tflite --json").into_bytes(), folder.read("model.json"));
+    folder.fails("show off.tosa --json", 2, &["leave out --json"]);
 }

@@ -7,7 +7,8 @@ use super::*;
 /// The input and the results of one run.
 fn dump(model: impl Into<Model>, engine: Engine) -> Vec<(String, Tensor)> {
     let model = model.into();
-    let (mut runner, inputs) = (model.load_observed(engine, &Options::default()).unwrap(), model.seeded_inputs(1));
+    let (mut runner, inputs) =
+        (model.load_observed(None, engine, &Options::default()).unwrap(), model.seeded_inputs(1));
     let results = runner.run(&inputs).unwrap().split_off(runner.outputs().len());
     let names = runner.inputs().iter().chain(runner.observed()).enumerate().map(|(at, port)| dump_name(at, &port.name));
     names.zip(inputs.into_iter().chain(results)).collect()

@@ -55,7 +55,7 @@ fn a_difference_has_its_operators_and_its_first_element() {
 
     let [right, wrong] = [graph, wrong].map(|graph| {
         let model = Model::from(graph);
-        let mut runner = model.load_observed(Engine::Native, &Options::default()).unwrap();
+        let mut runner = model.load_observed(None, Engine::Native, &Options::default()).unwrap();
         let position = 1 + runner.observed().position(|port| port.name == "stem").unwrap();
         runner.run(&model.seeded_inputs(1)).unwrap().remove(position)
     });
@@ -222,4 +222,23 @@ fn a_long_chain_without_names_is_searched_in_one_pass() {
     let graph = n.finish(&[output]);
     let report = check(&graph, without_names(lowered(&with_biases_moved(&graph, &["step 500"], 3.0))), 2);
     assert_eq!((with_verdict(&report, Verdict::Wrong), report.layers_compared), (vec!["step 500"], 1000));
+}
+
+#[test]
+fn the_reader_of_a_wrong_uint8_output_only_inherits() {
+    let mut n = Network::new(U8, 1);
+    let x = n.input_as(Encoding::quantized(U8, 0.01, 128), [1, 4, 4, 4]);
+    let mut convolve = |name, x| {
+        let ([weights, bias], layer) = (n.weights([4, 1, 1, 4], 0), LayerKind::Convolution2d(Default::default()));
+        n.builder
+            .add(NewLayer::new(name, layer).encoded(Encoding::quantized(U8, 0.02, 128)), &[x, weights, bias])
+            .unwrap()
+    };
+    let first = convolve("first", x);
+    let second = convolve("second", first);
+    let graph = n.finish(&[first, second]);
+    for tosa in named_and_not(lowered(&with_biases_moved(&graph, &["first"], 3.0))) {
+        let report = check(&graph, tosa, 2);
+        assert_eq!([Verdict::Wrong, Verdict::Inherits].map(|own| with_verdict(&report, own)), [["first"], ["second"]]);
+    }
 }

@@ -49,7 +49,10 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
 pub fn protect(inputs: &[&Path], outputs: &[PathBuf]) -> Result<(), Error> {
     let inputs: HashSet<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
     match outputs.iter().find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
-        Some(output) => Err(Error::in_file(output, Error::Usage("is an input, and would be overwritten".into()))),
+        Some(output) => Err(Error::in_file(
+            output,
+            Error::Usage("is an input, and would be overwritten; name another output".into()),
+        )),
         None => Ok(()),
     }
 }

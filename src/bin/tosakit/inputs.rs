@@ -60,7 +60,9 @@ impl Inputs {
         let names = tensor_files(first)?;
         for folder in folders {
             if let Some(name) = tensor_files(folder)?.symmetric_difference(&names).next() {
-                return Err(Error::Usage(format!("{name:?} is in only one of {first:?} and {folder:?}")));
+                return Err(Error::Usage(format!(
+                    "{name:?} is in only one of {first:?} and {folder:?}; add or remove it"
+                )));
             }
         }
         let set = |name: OsString| {
@@ -117,5 +119,9 @@ fn tensor_files(folder: &Path) -> Result<BTreeSet<OsString>, Error> {
         || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<BTreeSet<_>>>();
     let mut names = list().map_err(|error| Error::in_file(folder, error))?;
     names.retain(|name| name.as_encoded_bytes().ends_with(b".npy") && !name.as_encoded_bytes().starts_with(b"."));
-    if names.is_empty() { Err(Error::in_file(folder, Error::Usage("holds no .npy file".into()))) } else { Ok(names) }
+    if names.is_empty() {
+        Err(Error::in_file(folder, Error::Usage("holds no .npy file; name the folder that has them".into())))
+    } else {
+        Ok(names)
+    }
 }

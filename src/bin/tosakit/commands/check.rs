@@ -97,7 +97,13 @@ impl Check {
             None => model.check(&options),
         };
         drop(options);
-        let mut report = Report { check: check.map_err(|error| self.source.blame(error))?, reproduction: Vec::new() };
+        // An input's file names itself.
+        let check = check.map_err(|error| match (error, &self.against) {
+            (error @ Error::InFile { .. }, _) => error,
+            (error @ Error::Usage(_), Some(dump)) if matches!(model, Model::Layers(_)) => Error::in_file(dump, error),
+            (error, _) => self.source.blame(error),
+        })?;
+        let mut report = Report { check, reproduction: Vec::new() };
         page.map_or(Ok(()), |page| page.write_check(&report.check))?;
 
         if let (Some(folder), Some(reproduction)) = (&self.reproduce, &report.check.reproduction) {

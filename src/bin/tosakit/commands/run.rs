@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use tosakit::{Error, Port, Runner, Tensor, dump_name};
+use tosakit::{Error, Model, Port, Runner, Tensor, dump_name};
 
 use super::{count, json};
 use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
@@ -22,7 +22,7 @@ pub struct Run {
     #[arg(long, short, value_name = "DIR", default_value = ".")]
     output_dir: PathBuf,
     /// Also write the inputs and every layer's result to this folder
-    #[arg(long, value_name = "DIR", conflicts_with = "target")]
+    #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     /// Run this many times, keeping state, and write the last outputs
     #[arg(long, value_name = "N", default_value = "1")]
@@ -45,16 +45,16 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (options, model) = (self.machine.options()?, self.source.open()?);
-        let loaded = match self.dump {
-            Some(_) => model.load_observed(self.engine.engine(), &options),
-            None => model.load_for(self.choice.target, self.engine.engine(), &options),
-        };
+        let load = if self.dump.is_some() { Model::load_observed } else { Model::load_for };
+        let loaded = load(&model, self.choice.target, self.engine.engine(), &options);
         let mut runner = loaded.map_err(|error| self.source.blame(error))?;
         drop(model);
         let (sets, outputs) = (self.inputs.sets(runner.inputs())?, runner.outputs().to_vec());
         let variables: Vec<Port> = runner.variables().cloned().collect();
         if variables.is_empty() && (self.load_state.is_some() || self.save_state.is_some()) {
-            return Err(self.source.blame(Error::Usage("the model has no state".into())));
+            return Err(self
+                .source
+                .blame(Error::Usage("the model has no state; leave out --load-state and --save-state".into())));
         }
         let state_files = |folder: &Option<PathBuf>| {
             folder.iter().flat_map(|folder| numbered(folder, "state", variables.len())).collect()

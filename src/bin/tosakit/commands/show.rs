@@ -24,6 +24,9 @@ pub struct Show {
     lowered: bool,
     #[command(flatten)]
     choice: TargetChoice,
+    /// Print the layers as layer-graph JSON
+    #[arg(long, conflicts_with_all = ["lowered", "output"])]
+    json: bool,
 }
 
 impl Show {
@@ -40,6 +43,10 @@ impl Show {
         };
         let Some(path) = &self.output else {
             return Ok(Outcome::fine(match &model {
+                Model::Layers(graph) if self.json => json::write(graph),
+                Model::Tosa(_) if self.json => {
+                    return Err(self.source.blame(Error::Usage("a TOSA graph has no layers; leave out --json".into())));
+                }
                 Model::Layers(graph) => listing(graph, ""),
                 // Nobody reads weights on a terminal.
                 Model::Tosa(graph) if io::stdout().is_terminal() => graph.to_string(),
