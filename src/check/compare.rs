@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use layer_graph::{Graph, Layer, LayerKind, Slot, TensorInfo};
-use tensor::Tensor;
+use tensor::{DType, Tensor};
 
 /// A layer's native result beside another of the same type.
 #[derive(Clone)]
@@ -24,22 +24,35 @@ impl Comparison {
     /// Integers must be equal, and floats within `tolerance` times the largest finite magnitude of `native`.
     pub fn new(slot: Slot, info: &TensorInfo, native: Tensor, found: Tensor, tolerance: f64) -> Self {
         let mut this = Self { slot, native, found, error: 0.0, relative_error: 0.0, differing: 0, first: None };
-        if this.native == this.found {
-            return this;
+        match info.dtype {
+            _ if this.native == this.found => {}
+            DType::I8 => this.measure_codes(0x80, info.zero() + 128),
+            DType::U8 => this.measure_codes(0, info.zero()),
+            dtype => this.measure(info.zero().into(), if dtype.is_float() { tolerance } else { 0.0 }),
         }
-        let (native, found, zero) = (this.native.floats(), this.found.floats(), f64::from(info.zero()));
-        let magnitude = largest_finite(native.iter().map(|value| (value - zero).abs()));
-        let allowed = if info.dtype.is_float() { tolerance * magnitude } else { 0.0 };
-        for (at, gap) in gaps(&native, &found).enumerate() {
-            if gap > allowed {
-                this.differing += 1;
-                this.first.get_or_insert(at);
-            }
-        }
-        this.error = largest_finite(gaps(&native, &found));
-        let worst = gaps(&native, &found).fold(0.0, f64::max);
-        this.relative_error = if worst == 0.0 { 0.0 } else { (worst / magnitude).min(1.0) };
         this
+    }
+
+    fn measure(&mut self, zero: f64, tolerance: f64) {
+        let (native, found) = (self.native.floats(), self.found.floats());
+        let magnitude = largest_finite(native.iter().map(|value| (value - zero).abs()));
+        let differs = |gap: &f64| *gap > tolerance * magnitude;
+        self.differing = gaps(&native, &found).filter(differs).count();
+        self.first = gaps(&native, &found).position(|gap| differs(&gap));
+        self.error = largest_finite(gaps(&native, &found));
+        let worst = gaps(&native, &found).fold(0.0, f64::max);
+        self.relative_error = if worst == 0.0 { 0.0 } else { (worst / magnitude).min(1.0) };
+    }
+
+    /// The same in place, for 8 bits: after one wrong layer, this is most of a check's work. `sign` makes a code unsigned.
+    fn measure_codes(&mut self, sign: u8, zero: i32) {
+        let (native, found) = (self.native.bytes(), self.found.bytes());
+        let gaps = || native.iter().zip(found).map(|(a, b)| (a ^ sign).abs_diff(b ^ sign));
+        let magnitude = native.iter().map(|code| (code ^ sign).abs_diff(zero as u8)).fold(0, u8::max);
+        self.differing = gaps().filter(|&gap| gap > 0).count();
+        self.first = gaps().position(|gap| gap > 0);
+        self.error = gaps().fold(0, u8::max).into();
+        self.relative_error = (self.error / f64::from(magnitude)).min(1.0);
     }
 
     pub fn agrees(&self) -> bool {
