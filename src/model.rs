@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -75,11 +76,11 @@ impl Model {
 
     pub fn lower_with(&self, options: LowerOptions) -> Result<Arc<tosa_ir::Graph>, Error> {
         let graph = match self {
-            // Refusals name the layers that the user knows.
-            Self::Layers(layers) => Arc::new(
-                lowering::lower(&layers.optimized(native::evaluate), options)
-                    .or_else(|_| lowering::lower(layers, options))?,
-            ),
+            Self::Layers(layers) => Arc::new(match lowering::lower(&layers.optimized(native::evaluate), options) {
+                Ok(graph) => located_in(layers, graph),
+                // Refusals name the layers that the user knows.
+                Err(_) => lowering::lower(layers, options)?,
+            }),
             Self::Tosa(graph) => graph.clone(),
         };
         let (bytes, limit) = (graph.constant_bytes(), flatbuffer::MAX_CONSTANT_BYTES);
@@ -148,6 +149,18 @@ impl Model {
             ))),
         }
     }
+}
+
+/// The rewrites split some layers into parts named `layer/part`, whose operators belong to that layer.
+fn located_in(layers: &layer_graph::Graph, mut graph: tosa_ir::Graph) -> tosa_ir::Graph {
+    let names: HashSet<&str> = layers.layers().map(|layer| layer.name).collect();
+    for location in graph.regions[0].operators.iter_mut().filter_map(|operator| operator.location.as_mut()) {
+        let mut ends = location.match_indices('/').map(|(at, _)| at).chain([location.len()]).rev();
+        if let Some(end) = ends.find(|&end| names.contains(&location[..end])) {
+            location.truncate(end);
+        }
+    }
+    graph
 }
 
 impl From<layer_graph::Graph> for Model {

@@ -100,7 +100,7 @@ impl Layer<'_> {
     /// The outputs, other than further ones that only go into variables.
     fn results(&self) -> Vec<Slot> {
         let is_state = |slot: &Slot| {
-            let mut readers = self.graph.readers(*slot).peekable();
+            let mut readers = self.graph.readers(*slot).map(|id| self.graph.layer(id)).peekable();
             readers.peek().is_some() && readers.all(|layer| matches!(layer.kind, LayerKind::AssignVariable(_)))
         };
         self.slots().filter(|slot| slot.index == 0 || !is_state(slot)).collect()

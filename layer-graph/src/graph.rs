@@ -86,9 +86,9 @@ impl Graph {
     }
 
     /// The layer of each read of a tensor.
-    pub fn readers(&self, slot: Slot) -> impl Iterator<Item = Layer<'_>> {
+    pub fn readers(&self, slot: Slot) -> impl Iterator<Item = LayerId> {
         let reads = self.layers.edges(slot.layer.0).filter(move |edge| edge.weight().output == slot.index);
-        reads.map(|edge| self.layer(LayerId(edge.target())))
+        reads.map(|edge| LayerId(edge.target()))
     }
 
     pub fn info(&self, slot: Slot) -> &TensorInfo {

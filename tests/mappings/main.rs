@@ -38,6 +38,7 @@ fn mapping_of_graphs(name: &str, dtypes: &[DType], seeds: u64, build: impl Fn(DT
         assert_eq!(text::read(text::write(&graph).as_bytes()).expect(&case), *graph, "{case}");
         let report = model.check(&CheckOptions { trials: 2, ..Default::default() }).expect(&case);
         assert_eq!(report.difference, None, "{case}:\n{graph}");
+        assert_located(&model, &graph, &case);
         if seed % 2 == 1 {
             targets::are_exact(&model, &graph, &case);
         }
@@ -48,6 +49,14 @@ fn mapping_of_graphs(name: &str, dtypes: &[DType], seeds: u64, build: impl Fn(DT
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, snapshot);
     });
+}
+
+/// Every operator but a constant has a layer's name as its location.
+fn assert_located(model: &Model, graph: &tosakit::tosa::Graph, case: &str) {
+    let Model::Layers(layers) = model else { unreachable!() };
+    for operator in graph.main().operators.iter().filter(|operator| !operator.inputs.is_empty()) {
+        assert!(layers.layers().any(|layer| operator.location.as_deref() == Some(layer.name)), "{case}:\n{graph}");
+    }
 }
 
 /// The first output of each engine.

@@ -42,11 +42,11 @@ pub(crate) struct Mapping<'a> {
 impl Mapping<'_> {
     pub fn lower(&mut self) -> Result<Vec<ValueId>, Reason> {
         let layer = self.layer;
-        if self.emit.npu().is_some() {
+        if let Some(npu) = self.emit.npu() {
             if let Some(codes) = self.as_table()? {
                 return Ok(vec![self.emit.reshape(codes, &layer.output().shape)?]);
             }
-            if let Some(value) = self.for_npu()? {
+            if let Some(value) = self.for_npu(npu)? {
                 return Ok(vec![self.finish(value)?]);
             }
         }

@@ -75,11 +75,11 @@ fn limits_of_u55(op: &Op, inputs: &[Operand], results: &[TensorType]) -> Result<
             let [scale, offset] = [1, 2].map(|operand| inputs[operand].value.map(|value| value.ints()));
             let fits = match (mode, scale.as_deref(), offset.as_deref()) {
                 (ResizeMode::Nearest, Some(&[y @ (4 | 8 | 16), 2, x, 2]), Some(offset)) => {
-                    x == y && offset == [1 - y / 2; 2]
+                    x == y && offset == [1 - y / 2; 2] && ty.shape[0] == 1
                 }
                 _ => false,
             };
-            only(fits, "takes only nearest neighbours at a scale of 2, 4 or 8")
+            only(fits, "takes only the nearest neighbours of one image, at a scale of 2, 4 or 8")
         }
         _ => Ok(()),
     }

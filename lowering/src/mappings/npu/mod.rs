@@ -12,6 +12,7 @@ mod windows;
 use layer_graph::{Activation, LayerKind, Reason};
 pub(super) use phases::Blend;
 use tosa_ir::ValueId;
+use tosa_ir::verify::Npu;
 
 use super::Mapping;
 
@@ -20,9 +21,9 @@ type Form = Result<Option<ValueId>, Reason>;
 
 impl Mapping<'_> {
     /// The first output, before any fused activation.
-    pub(super) fn for_npu(&mut self) -> Form {
+    pub(super) fn for_npu(&mut self, npu: Npu) -> Form {
         match self.layer.kind {
-            LayerKind::Convolution2d(convolution) => self.subsampled_convolution(convolution),
+            LayerKind::Convolution2d(convolution) if npu == Npu::EthosU85 => self.subsampled_convolution(convolution),
             LayerKind::DepthwiseConvolution2d(convolution) => self.widened_depthwise(convolution),
             LayerKind::TransposeConvolution2d(descriptor) => self.transposed_by_phases(descriptor),
             LayerKind::StridedSlice(slice) => self.slice_by_pooling(slice),

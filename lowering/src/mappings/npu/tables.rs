@@ -14,7 +14,7 @@ struct Column {
     codes: Vec<i32>,
 }
 
-type Function<'a> = Box<dyn Fn(&[i32]) -> i64 + 'a>;
+type Function = Box<dyn Fn(&[i32]) -> i64>;
 
 impl Mapping<'_> {
     /// The first output, after any fused activation.
@@ -50,22 +50,16 @@ impl Mapping<'_> {
         let narrow = |codes: Vec<i64>| codes.into_iter().map(|code| code as i32).collect::<Vec<_>>();
         let constant = self.emit.builder.contents(x).map(|tensor| narrow(tensor.ints()));
         // A table that others read too has to be there anyway, and its input is best left with one reader.
-        let is_private = self.layer.graph.readers(self.layer.inputs[input]).all(|reader| reader.id == self.layer.id);
+        let is_private = self.layer.graph.readers(self.layer.inputs[input]).all(|reader| reader == self.layer.id);
         match (constant.as_deref(), self.emit.tabulated(x).filter(|_| is_private)) {
             (Some(&[code]), _) => Column { source: None, codes: vec![code; 256] },
-            (_, Some((source, table))) if !self.is_source_of_other(x) => {
-                Column { source: Some(source), codes: narrow(table.ints()) }
-            }
+            (_, Some((source, table))) => Column { source: Some(source), codes: narrow(table.ints()) },
             _ => Column { source: Some(x), codes: (-128..128).collect() },
         }
     }
 
-    fn is_source_of_other(&self, x: ValueId) -> bool {
-        self.inputs.iter().any(|&other| self.emit.tabulated(other).is_some_and(|(source, _)| source == x))
-    }
-
     /// The output's code for those of the inputs, before saturation.
-    fn function_of_codes(&self) -> Result<Option<Function<'static>>, Reason> {
+    fn function_of_codes(&self) -> Result<Option<Function>, Reason> {
         use BinaryOperation::*;
         if self.inputs.len() == 1 {
             let table = Codes::of(self.layer).and_then(Codes::table).ok();
