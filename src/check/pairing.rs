@@ -125,7 +125,7 @@ impl<'a> Pairing<'a> {
         let root = self.roots[&output];
         let result = self.wiring.copy(&mut builder, copies, &[root])?[0];
         let port = convert(&mut builder, result, output, root, &self.graph.info(output).shape)?;
-        if port != result {
+        if port != result && self.wiring.main[root].name == self.graph.name(output) {
             builder.name(result, "");
         }
         builder.name(port, &self.graph.name(output));

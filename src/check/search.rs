@@ -26,8 +26,8 @@ const MAX_UNMATCHED: usize = 256;
 const MAX_UNMATCHED_TO_GUESS: usize = 8;
 /// The most operators that may lead to a candidate from other results than those that its layer reads.
 const ASIDE: usize = 8;
-/// How many candidates with other values are tried, and on how many of the next layers.
-const GUESSES: usize = 6;
+/// How many candidates with other values are tried, by each of two orders, and on how many of the next layers.
+const GUESSES: usize = 4;
 const WITNESSES: usize = 4;
 /// The steps by which integers may be off and still be near, however little they vary themselves.
 const SLACK: f64 = 16.0;
@@ -233,14 +233,18 @@ impl Search<'_> {
         let slack = if info.is_quantized() { SLACK } else { 0.0 };
         candidates.retain(|&root| self.is_free(root));
         let mut ranked: Vec<_> = candidates.into_iter().map(|root| (self.distance(slot, root, slack), root)).collect();
+        // A later tensor can be nearer in value by chance, so the earliest get a try too.
+        let earliest: Vec<_> = ranked.iter().copied().take(GUESSES).collect();
         let is_misshapen = |root| !self.shapes.contains(&(root, &info.shape));
         ranked.sort_by(|a, b| a.0.min(NEAR).total_cmp(&b.0.min(NEAR)).then(is_misshapen(a.1).cmp(&is_misshapen(b.1))));
+        ranked.truncate(GUESSES);
+        ranked.extend(earliest.into_iter().filter(|own| !ranked.contains(own)).collect::<Vec<_>>());
 
         let without = if ranked.is_empty() { return None } else { self.testimony(slot, None) };
         // To call a layer wrong in a graph whose outputs are right takes proof.
         let needs_proof = self.samples.iter().all(|sample| sample.outputs_agree);
         let mut best: Option<(f64, ValueId)> = None;
-        for (own, root) in ranked.into_iter().take(GUESSES) {
+        for (own, root) in ranked {
             let mut verdicts = self.testimony(slot, Some(root)).into_iter().zip(without.iter().copied());
             let doubt = match verdicts.find(|(with, without)| with.min(*without) < NEAR) {
                 Some((0.0, without)) if without > 0.0 || own < NEAR => return Some(root),

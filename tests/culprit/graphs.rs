@@ -242,3 +242,18 @@ fn the_reader_of_a_wrong_uint8_output_only_inherits() {
         assert_eq!([Verdict::Wrong, Verdict::Inherits].map(|own| with_verdict(&report, own)), [["first"], ["second"]]);
     }
 }
+
+#[test]
+fn a_wrong_layer_is_found_although_later_tensors_are_nearer_in_value() {
+    let build = |eleventh: i32| {
+        let mut n = Network::new(DType::I32, 1);
+        let x = n.input([8]);
+        let output = (0..40).fold(x, |x, index| {
+            let step = n.constant("step", Tensor::new([1], &[if index == 10 { eleventh } else { [1, -1][index % 2] }]));
+            n.builder.add(NewLayer::new(&format!("sum {index}"), LayerKind::Addition), &[x, step]).unwrap()
+        });
+        n.finish(&[output])
+    };
+    let report = check(&build(1), without_names(lowered(&build(4))), 2);
+    assert_eq!((with_verdict(&report, Verdict::Wrong), report.layers_compared), (vec!["sum 10"], 40));
+}

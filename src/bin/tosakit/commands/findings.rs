@@ -12,8 +12,12 @@ const LISTED: usize = 8;
 pub fn text(report: &CheckReport, other: &str) -> String {
     let CheckReport { isa, layers, layers_compared, trials, by_layer, .. } = report;
     let is_whole = layers_compared == layers;
-    let compared = if is_whole { format!("all {layers}") } else { format!("{layers_compared} of {layers}") };
-    let scope = format!("{compared} layers, on {} ({isa})", count(*trials, "input"));
+    let share = match (is_whole, layers) {
+        (true, 1) => String::new(),
+        (true, _) => "all ".into(),
+        (false, _) => format!("{layers_compared} of "),
+    };
+    let scope = format!("{share}{}, on {} ({isa})", count(*layers, "layer"), count(*trials, "input"));
     let unused = list("files that fit no layer", quoted(&report.unused));
     let Some(difference) = &report.difference else {
         let unmatched = if is_whole { "" } else { "; the others have no tensor of their own" };
