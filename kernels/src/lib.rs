@@ -24,7 +24,7 @@ mod wide;
 use std::ops::Range;
 
 pub use arg_extreme::ArgExtreme;
-pub use convolution::{Convolution, Epilogue, MatMul, Mixing, Requantize};
+pub use convolution::{Convolution, Epilogue, MatMul, Mixing, Requantize, Scales};
 pub use crew::Crew;
 pub use elementwise::{Lane, LaneOp, Program, ScalarOp, ShortFloat};
 pub use isa::{Isa, UnknownIsa};

@@ -22,13 +22,21 @@ pub enum Epilogue {
 /// Scales int32 sums to int8.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requantize {
-    /// One valid scale for each channel.
-    pub scales: Vec<Scale>,
+    pub scales: Scales,
     /// For each channel, bounds on its sums that lie in the domain of its scale.
     pub sum_ranges: Vec<[i32; 2]>,
-    pub rounding: Rounding,
+
     pub zero_point: i8,
     pub limits: [i8; 2],
+}
+
+/// One for each channel.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scales {
+    /// All are valid.
+    Fixed(Vec<Scale>, Rounding),
+    /// The product is rounded to f64, and then with halves away from zero.
+    Real(Vec<f64>),
 }
 
 impl Epilogue {
@@ -36,7 +44,10 @@ impl Epilogue {
     pub(crate) fn repeated(&self, times: usize) -> Self {
         let Self::Requantize(one) = self else { return self.clone() };
         Self::Requantize(Requantize {
-            scales: one.scales.repeat(times),
+            scales: match &one.scales {
+                Scales::Fixed(scales, rounding) => Scales::Fixed(scales.repeat(times), *rounding),
+                Scales::Real(factors) => Scales::Real(factors.repeat(times)),
+            },
             sum_ranges: one.sum_ranges.repeat(times),
             ..*one
         })

@@ -16,12 +16,15 @@ mod staging;
 mod tile;
 mod walk;
 mod weights;
+mod winograd;
 
 pub(crate) use epilogue::Finish;
-pub use epilogue::{Epilogue, Requantize};
+pub use epilogue::{Epilogue, Requantize, Scales};
 pub use matmul::MatMul;
 use tensor::{DType, Tensor, Window};
 
+use crate::isa::with_lanes;
+use crate::simd::{Lanes, Product};
 use crate::{Isa, Kernel};
 
 /// Which input channels an output channel reads.
@@ -118,7 +121,12 @@ impl Convolution {
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
         let dtype = self.weights.dtype();
+        let (lanes, lane_depth) = with_product!(isa, dtype, false, product => tile_shape(product));
         match self.mixing {
+            // NEON's products of int16 are a quarter as fast as its dot products of bytes.
+            Mixing::Dense if cfg!(target_arch = "x86_64") && winograd::suits(&self, lanes, lane_depth) => {
+                with_lanes!(isa, simd => Box::new(winograd::Winograd::new(simd, self)) as Box<dyn Kernel>)
+            }
             Mixing::Dense => with_product!(isa, dtype, false, product => Box::new(dense::Dense::new(product, self))),
             _ if patches::Patches::suits(&self) => isa.bind(patches::Patches::new(self)),
             _ => with_product!(isa, dtype, true, product => Box::new(depthwise::Depthwise::new(product, self))),
@@ -133,6 +141,11 @@ impl Convolution {
     fn multiplies(&self) -> usize {
         self.output()[..3].iter().product::<usize>().saturating_mul(self.weights.shape().count())
     }
+}
+
+/// The lanes of a product, and the inputs that each takes at once.
+fn tile_shape<P: Product>(_: P) -> (usize, usize) {
+    (P::Simd::LANES, P::DEPTH)
 }
 
 /// How far an int8 can be from a zero point.

@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{Buffer, DType};
 
-use super::Requantize;
 use super::epilogue::each_sum;
+use super::{Requantize, Scales};
 use crate::simd::{self, Lanes, Tile, Vectors};
 use crate::upper_half::UpperHalf;
 
@@ -18,6 +18,17 @@ enum Method {
     UpperHalf,
     /// Any sum and any scale: its multiplier and shift.
     Full,
+    /// The upper and the lower half of an f64.
+    Real,
+}
+
+/// What a channel's constants follow from.
+#[derive(Clone, Copy)]
+struct Channel {
+    scale: Scale,
+    rounding: Rounding,
+    sums: [i32; 2],
+    zero_point: i32,
 }
 
 type Constants = [i32; Scaling::CONSTANTS];
@@ -44,17 +55,27 @@ impl Scaling {
         channels: impl Iterator<Item = usize> + Clone,
         Vectors { lanes, rounds_down, .. }: Vectors,
     ) -> (Self, Buffer) {
-        let Requantize { rounding, zero_point, limits, .. } = *requantize;
-        let all = |method, of: fn(&Requantize, usize) -> Option<Constants>| {
-            channels
-                .clone()
-                .map(|channel| of(requantize, channel))
-                .collect::<Option<Vec<_>>>()
-                .map(|rows| (method, rows))
+        let Requantize { zero_point, limits, .. } = *requantize;
+        let (method, rows) = match &requantize.scales {
+            Scales::Real(factors) => {
+                let halves = |bits: u64| [(bits >> 32) as i32, bits as i32, 0, 0, 0];
+                (Method::Real, channels.map(|channel| halves(factors[channel].to_bits())).collect())
+            }
+            &Scales::Fixed(ref scales, rounding) => {
+                let channel = |at: usize| Channel {
+                    scale: scales[at],
+                    rounding,
+                    sums: requantize.sum_ranges[at],
+                    zero_point: zero_point.into(),
+                };
+                let all = |method, of: fn(Channel) -> Option<Constants>| {
+                    Some((method, channels.clone().map(channel).map(of).collect::<Option<Vec<_>>>()?))
+                };
+                let full = |at: usize| [scales[at].multiplier, scales[at].shift, 0, 0, 0];
+                if rounds_down { all(Method::Line, line) } else { all(Method::UpperHalf, upper_half) }
+                    .unwrap_or_else(|| (Method::Full, channels.clone().map(full).collect()))
+            }
         };
-        let full = |channel: usize| [requantize.scales[channel].multiplier, requantize.scales[channel].shift, 0, 0, 0];
-        let (method, rows) = if rounds_down { all(Method::Line, line) } else { all(Method::UpperHalf, upper_half) }
-            .unwrap_or_else(|| (Method::Full, channels.clone().map(full).collect()));
         let mut constants = vec![0; Self::CONSTANTS * rows.len().next_multiple_of(lanes)];
         for (index, row) in rows.iter().enumerate() {
             for (constant, &value) in row.iter().enumerate() {
@@ -64,7 +85,13 @@ impl Scaling {
         let is_signed = limits[0] < zero_point && rows.iter().any(|row| row[NEGATIVE_EXTRA] != 0);
         let offset = if method == Method::UpperHalf { 0 } else { zero_point };
         (
-            Self { method, is_signed, is_double: rounding == Rounding::Double, offset, limits },
+            Self {
+                method,
+                is_signed,
+                is_double: matches!(requantize.scales, Scales::Fixed(_, Rounding::Double)),
+                offset,
+                limits,
+            },
             Buffer::copy_of(&constants),
         )
     }
@@ -116,17 +143,22 @@ impl Scaling {
         simd.pack_blocks(scaled, if S::ROUNDS_DOWN { self.offset } else { 0 }).max(self.limits[0]).min(self.limits[1])
     }
 
-    /// Rare enough to be kept out of every tile's code.
+    /// Rare or long enough to be kept out of every tile's code.
     #[inline(never)]
     fn apply_fully<S: Lanes>(self, simd: S, constants: &[u8], sums: &mut [S::i32s], vectors: usize) {
         simd.vectorize(
             #[inline(always)]
             || {
-                for (sum, vector) in sums.iter_mut().zip((0..vectors).cycle()) {
-                    let (multiplier, shift) =
-                        (constant(simd, constants, vector, 0), constant(simd, constants, vector, 1));
-                    let scaled = simd::rescale(simd, *sum, multiplier, shift.max(2), self.is_double.into());
-                    *sum = if S::ROUNDS_DOWN { scaled } else { scaled + i32::from(self.offset) };
+                for row in sums.chunks_exact_mut(vectors) {
+                    for (vector, sum) in row.iter_mut().enumerate() {
+                        let (first, second) =
+                            (constant(simd, constants, vector, 0), constant(simd, constants, vector, 1));
+                        let scaled = match self.method {
+                            Method::Real => simd::rescale_by_f64(simd, *sum, first, second).max(-256).min(256),
+                            _ => simd::rescale(simd, *sum, first, second.max(2), self.is_double.into()),
+                        };
+                        *sum = if S::ROUNDS_DOWN { scaled } else { scaled + i32::from(self.offset) };
+                    }
                 }
             },
         );
@@ -140,39 +172,35 @@ fn constant<S: Lanes>(simd: S, constants: &[u8], vector: usize, which: usize) ->
 }
 
 /// The code of a channel that has only one. A converter gives such a dead channel a huge bias and a tiny scale.
-fn only_code(requantize: &Requantize, channel: usize) -> Option<i32> {
-    let code = |sum| {
-        DType::I8
-            .saturate(requantize.scales[channel].apply(sum, requantize.rounding) + i64::from(requantize.zero_point))
-    };
-    let [least, most] = requantize.sum_ranges[channel].map(code);
+fn only_code(channel: Channel) -> Option<i32> {
+    let code = |sum| DType::I8.saturate(channel.scale.apply(sum, channel.rounding) + i64::from(channel.zero_point));
+    let [least, most] = channel.sums.map(code);
     (least == most).then_some(least as i32)
 }
 
-fn upper_half(requantize: &Requantize, channel: usize) -> Option<Constants> {
-    if let Some(code) = only_code(requantize, channel) {
+fn upper_half(channel: Channel) -> Option<Constants> {
+    if let Some(code) = only_code(channel) {
         return Some([0, 0, 0, code, 0]);
     }
-    let form = UpperHalf::new(requantize.scales[channel], requantize.rounding, requantize.zero_point.into())?;
-    let (UpperHalf { multiplier, shift, headroom, addends: [up, down] }, [least, most]) =
-        (form, requantize.sum_ranges[channel]);
+    let form = UpperHalf::new(channel.scale, channel.rounding, channel.zero_point)?;
+    let (UpperHalf { multiplier, shift, headroom, addends: [up, down] }, [least, most]) = (form, channel.sums);
     (-form.limit() <= least && most <= form.limit()).then_some([multiplier, shift, headroom, up, down - up])
 }
 
 /// The scale as the sum of two floats, for [`Lanes::floor_of_line`]. The coarse one is a multiple of 2^-24, and the fine one
 /// at most 2^-25. For sums up to 2^23, the fine product plus the addend lies between 0 and 1, where rounding down crosses no
 /// multiple of 2^-24. So it cannot carry the whole across an integer. Larger sums must saturate.
-fn line(requantize: &Requantize, channel: usize) -> Option<Constants> {
+fn line(channel: Channel) -> Option<Constants> {
     const EXACT_SUMS: i32 = 1 << 23;
     let bits = |value: f64| (value as f32).to_bits() as i32;
-    if let Some(code) = only_code(requantize, channel) {
-        return Some([0, 0, 0, bits(f64::from(code - i32::from(requantize.zero_point))), 0]);
+    if let Some(code) = only_code(channel) {
+        return Some([0, 0, 0, bits(f64::from(code - channel.zero_point)), 0]);
     }
-    let (Scale { multiplier, shift }, [least, most]) = (requantize.scales[channel], requantize.sum_ranges[channel]);
+    let (Scale { multiplier, shift }, [least, most]) = (channel.scale, channel.sums);
     let (step, unit) = (f64::from_bits(((1023 - shift) as u64) << 52), f64::from(1 << 24));
     let factor = f64::from(multiplier) * step;
     let coarse = (factor * unit + 0.5) as i64 as f64 / unit;
-    let nudge = if requantize.rounding == Rounding::Double && shift > 31 { f64::from(1 << 30) * step } else { 0.0 };
+    let nudge = if channel.rounding == Rounding::Double && shift > 31 { f64::from(1 << 30) * step } else { 0.0 };
     let floats = [coarse, factor - coarse, 0.5 + nudge, 0.5 - nudge];
     let is_small = -EXACT_SUMS <= least && most <= EXACT_SUMS;
     let is_exact = floats.iter().all(|&value| f64::from(value as f32) == value)

@@ -78,7 +78,12 @@ impl<T: Operand> Stager<T> {
         let image: &[T::Source] = &cast_slice(input)[image * height * width * channels..];
         let (top, count) = (outputs.start * rows.stride, rows.reach(outputs.len()));
         let skips_rows = rows.stride > rows.span();
-        if step == 1 && length == width && self.phases[0].before + rows.before + rows.after == 0 && !skips_rows {
+        if step == 1
+            && length == width
+            && self.phases[0].before + rows.before + rows.after == 0
+            && top + count <= height
+            && !skips_rows
+        {
             // The last group of pixels may lack some.
             let source = &image[top * line..];
             return convert(simd, source, source.len().min(count * line), staged);

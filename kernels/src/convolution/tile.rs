@@ -79,7 +79,7 @@ pub(super) fn multiply<P: Product>(
             }
         };
     }
-    if const { P::Simd::LANES >= ABREAST_LANES } && pixels.abreast > 1 {
+    if const { P::Simd::LANES >= ABREAST_LANES && P::DEPTH != 2 } && pixels.abreast > 1 {
         tiles!(6 by 4 of 2, 6 by 4 of 4)
     } else if const { P::Simd::REGISTERS >= 32 } {
         tiles!(6 by 4 of 1, 8 by 3 of 1, 8 by 2 of 1, 8 by 1 of 1)

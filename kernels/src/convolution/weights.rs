@@ -119,7 +119,7 @@ pub(super) fn dense<P: Product>(
 }
 
 /// Each run is padded with zeros to whole steps, so whatever follows a run of inputs does not count.
-fn pack<P: Product>(product: P, weights: &[P::Weight], sizes: [usize; 2], lanes: usize) -> Buffer {
+pub(super) fn pack<P: Product>(product: P, weights: &[P::Weight], sizes: [usize; 2], lanes: usize) -> Buffer {
     let (simd, weights, sizes) = (product.simd(), cast_slice(weights), sizes.map(|size| size * size_of::<P::Weight>()));
     if P::STEP_DEPTH == P::DEPTH {
         simd.vectorize(

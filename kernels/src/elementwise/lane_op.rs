@@ -296,14 +296,7 @@ impl LaneOp {
                 let failed = multiplier | (shift - 2) | (splat(62) - shift) | -excess;
                 (simd::rescale(simd, value, multiplier, valid_shift, i32::from(*rounding == Rounding::Double)), failed)
             }),
-            Self::RescaleByF64 => scalars!(|a, b, c| {
-                let factor = f64::from_bits(u64::from(b as u32) << 32 | u64::from(c as u32));
-                // Unlike `round` and a cast, these steps have vector forms. Adding 1.5 * 2^52 leaves an integer in the low bits.
-                let product = f64::from(a) * factor;
-                let rounded =
-                    (product + 0.5f64.next_down().copysign(product)).trunc().clamp(i32::MIN.into(), i32::MAX.into());
-                Some((rounded + (3u64 << 51) as f64).to_bits() as i32)
-            }),
+            Self::RescaleByF64 => ints!(|a, b, c| simd::rescale_by_f64(simd, a, b, c)),
             Self::Scalar(op) => op.0(operands, results),
             Self::Table(table) => scalars!(|a, _, _| Some(table[usize::from(a as u8 ^ 0x80)])),
             Self::Gather(table) => match table.dtype().size() {

@@ -6,7 +6,7 @@ use tensor::fixed_point::{Rounding, Scale};
 use super::{Lane, LaneOp, Node, Program};
 use crate::simd::{self, Lanes};
 use crate::upper_half::UpperHalf;
-use crate::{Epilogue, Violation};
+use crate::{Epilogue, Scales, Violation};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Requantize {
@@ -45,9 +45,9 @@ impl Requantize {
     /// The same for a register tile, whose values are at most `bound` in magnitude, if that gives int8 and cannot fail.
     pub fn epilogue(&self, bound: i32) -> Option<Epilogue> {
         let requantize = crate::Requantize {
-            scales: vec![self.scale],
+            scales: Scales::Fixed(vec![self.scale], self.rounding),
             sum_ranges: vec![[-bound, bound]],
-            rounding: self.rounding,
+
             zero_point: self.offset.try_into().ok()?,
             limits: [self.limits[0].try_into().ok()?, self.limits[1].try_into().ok()?],
         };

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Neon, i32x4, kernel, u8x16};
 
 use super::product::interleave_bytes;
-use super::{Lanes, Operands, Product, Tile};
+use super::{Lanes, Operands, Product, Tile, opaque, unroll};
 
 type Vector = i32x4<Neon>;
 
@@ -88,10 +88,10 @@ impl Product for Widening {
 
 /// Wraps an instruction that has no stable intrinsic.
 macro_rules! instruction {
-    ($name:ident, $features:literal, $template:literal) => {
+    ($name:ident, $second:ty, $features:literal, $template:literal) => {
         #[inline]
         #[target_feature(enable = $features)]
-        fn $name(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+        fn $name(mut sums: int32x4_t, a: int32x4_t, b: $second) -> int32x4_t {
             // SAFETY: the instruction touches only its registers, and this function enables its extension.
             unsafe { asm!($template, inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack)) };
             sums
@@ -99,8 +99,9 @@ macro_rules! instruction {
     };
 }
 
-instruction!(sdot, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b");
-instruction!(smmla, "neon,i8mm", "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b");
+instruction!(sdot_by_lane, f32, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[0]");
+instruction!(sdot, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b");
+instruction!(smmla, int32x4_t, "neon,i8mm", "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b");
 
 /// Four bytes to a lane by `sdot`. A value proves that the CPU has it.
 #[derive(Clone, Copy, Debug)]
@@ -132,6 +133,12 @@ impl Product for DotProd {
     fn multiply_add(self, sums: Vector, inputs: Vector, weights: Vector) -> Vector {
         // SAFETY: `self` proves that the CPU has the extension.
         unsafe { sdot(sums.into(), inputs.into(), weights.into()) }.simd_into(self.neon)
+    }
+
+    #[inline(always)]
+    fn multiply_group(self, sums: Vector, inputs: i32, weights: Vector) -> Vector {
+        // SAFETY: `self` proves that the CPU has the extension.
+        unsafe { sdot_by_lane(sums.into(), weights.into(), f32::from_bits(inputs as u32)) }.simd_into(self.neon)
     }
 }
 
@@ -190,19 +197,33 @@ impl Product for I8mm {
                 blocks[row][vector] = exchange(tile[row][vector], tile[partner(row)][vector]);
             }
         }
+        let mut offset = from.offset;
         for step in 0..from.steps {
-            for row in (0..ROWS).step_by(2) {
-                // SAFETY: the caller vouches for this step's eight inputs of each row and its `2 * VECTORS`
-                // vectors of weights, and `self` proves that the CPU has the extension.
-                unsafe {
-                    let eight = |row: usize| vld1_s8(from.rows[row].add(from.offset + 8 * step).cast());
-                    let inputs = vreinterpretq_s32_s8(vcombine_s8(eight(row), eight(partner(row))));
-                    for (pair, block) in blocks[row].as_flattened_mut().iter_mut().enumerate() {
-                        let weights = vld1q_s8(from.weights.add(step * from.weight_stride + 16 * pair).cast());
-                        *block = smmla((*block).into(), inputs, vreinterpretq_s32_s8(weights)).simd_into(neon);
-                    }
-                }
+            // SAFETY: the caller vouches for this step's eight inputs of each row and its `2 * VECTORS` vectors of
+            // weights, and `self` proves that the CPU has the extension.
+            unsafe {
+                let eight = |row: usize| vld1_s8(from.rows[row].add(offset).cast());
+                let inputs: [_; ROWS] =
+                    std::array::from_fn(|row| vreinterpretq_s32_s8(vcombine_s8(eight(row), eight(partner(row)))));
+                // The registers hold all the inputs, but not all the weights.
+                unroll::<8>(
+                    #[inline(always)]
+                    |pair| {
+                        if pair < 2 * VECTORS {
+                            let weights = from
+                                .weights
+                                .add(step * from.weight_stride + 16 * pair)
+                                .cast::<int32x4_t>()
+                                .read_unaligned();
+                            for row in (0..ROWS).step_by(2) {
+                                let block = &mut blocks[row][pair / 2][pair % 2];
+                                *block = smmla((*block).into(), inputs[row], weights).simd_into(neon);
+                            }
+                        }
+                    },
+                );
             }
+            offset = opaque(offset + 8);
         }
         for row in (0..ROWS).step_by(2) {
             for vector in 0..VECTORS {

@@ -57,6 +57,12 @@ pub(crate) trait Lanes: Simd {
         Self::i32s::from_fn(self, |lane| ((i64::from(a[lane]) * i64::from(b[lane])) >> 32) as i32)
     }
 
+    /// Adds the two products of int16 in each lane.
+    #[inline(always)]
+    fn add_pair_products(self, sums: Self::i32s, a: Self::i16s, b: Self::i16s) -> Self::i32s {
+        sums + a.pairwise_dot_product(b)
+    }
+
     /// Holds each float between two numbers. A NaN stays.
     #[inline(always)]
     fn clamp(self, value: Self::f32s, min: Self::f32s, max: Self::f32s) -> Self::f32s {
@@ -282,6 +288,23 @@ pub(crate) fn rescale<S: Lanes>(simd: S, value: S::i32s, multiplier: S::i32s, sh
     let nudge = shift.simd_gt(31).select(value.simd_lt(0).select(splat(-nudge), splat(nudge)), splat(0));
     let carry = (quarters + nudge + upper_shift.simd_eq(0).select(splat(2), splat(0))) >> 2;
     (simd.mul_high(value, multiplier) + carry + ((splat(1) << upper_shift) >> 1)) >> upper_shift
+}
+
+/// Each lane times the f64 that has these halves, with halves away from zero, saturating.
+#[inline(always)]
+pub(crate) fn rescale_by_f64<S: Lanes>(simd: S, value: S::i32s, upper: S::i32s, lower: S::i32s) -> S::i32s {
+    let ((first, second), mut results) = (lower.interleave(upper), S::i32s::splat(simd, 0));
+    let mut factors = [0f64; MAX_VECTOR_BYTES / 4];
+    first.store_slice(&mut cast_slice_mut(&mut factors)[..S::LANES]);
+    second.store_slice(&mut cast_slice_mut(&mut factors)[S::LANES..2 * S::LANES]);
+    for ((result, &value), factor) in results.as_mut_slice().iter_mut().zip(value.as_slice()).zip(factors) {
+        // Unlike `round` and a checked cast, these steps have vector forms.
+        let product = f64::from(value) * factor;
+        let bounded = (product + 0.5f64.next_down().copysign(product)).max(i32::MIN.into()).min(i32::MAX.into());
+        // SAFETY: it is a number within the type's range.
+        *result = unsafe { bounded.to_int_unchecked() };
+    }
+    results
 }
 
 /// The greater of two floats in each lane.

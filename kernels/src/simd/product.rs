@@ -91,6 +91,12 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
     /// Adds to each lane of `sums` the dot product of that lane's inputs and weights.
     fn multiply_add(self, sums: Vector<Self>, inputs: Vector<Self>, weights: Vector<Self>) -> Vector<Self>;
 
+    /// Like [`multiply_add`](Self::multiply_add), with the same inputs in every lane.
+    #[inline(always)]
+    fn multiply_group(self, sums: Vector<Self>, inputs: i32, weights: Vector<Self>) -> Vector<Self> {
+        self.multiply_add(sums, Vector::<Self>::splat(self.simd(), inputs), weights)
+    }
+
     /// Lane `i` of the results, taken in order, holds element `i` of the first `DEPTH` rows as `Weight`s. That
     /// covers `DEPTH` vectors; the remaining results are unspecified.
     fn interleave(self, rows: [&[Self::Source]; 4]) -> [Vector<Self>; 4];
@@ -151,7 +157,7 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
                     let (pixel, vector) = (vector / (VECTORS / PIXELS), vector % (VECTORS / PIXELS));
                     // SAFETY: the caller vouches for this step's inputs, which are four bytes.
                     let group = unsafe { row.add(offsets[pixel]).cast::<i32>().read_unaligned() };
-                    *sum = self.multiply_add(*sum, Vector::<Self>::splat(simd, group), weights[vector]);
+                    *sum = self.multiply_group(*sum, group, weights[vector]);
                 }
             }
             offsets = offsets.map(|offset| super::opaque(offset + 4));
@@ -167,9 +173,8 @@ pub(crate) type Vector<P> = <<P as Product>::Simd as Simd>::i32s;
 pub(crate) unsafe fn read_vectors<S: Lanes, const N: usize>(simd: S, at: *const u8) -> [S::i32s; N] {
     let mut vectors = [S::i32s::splat(simd, 0); N];
     for (index, vector) in vectors.iter_mut().enumerate() {
-        // SAFETY: the caller vouches for these bytes.
-        let bytes = unsafe { std::slice::from_raw_parts(at.add(index * 4 * S::LANES), 4 * S::LANES) };
-        *vector = S::u8s::from_slice(simd, bytes).bitcast();
+        // SAFETY: the caller vouches for these bytes, any bits are a vector, and `simd` proves its token.
+        *vector = unsafe { at.cast::<S::i32s>().add(index).read_unaligned() };
     }
     vectors
 }
@@ -226,7 +231,7 @@ impl<S: Lanes> Product for Pairs<S> {
 
     #[inline(always)]
     fn multiply_add(self, sums: S::i32s, inputs: S::i32s, weights: S::i32s) -> S::i32s {
-        sums + inputs.bitcast::<S::i16s>().pairwise_dot_product(weights.bitcast::<S::i16s>())
+        self.0.add_pair_products(sums, inputs.bitcast(), weights.bitcast())
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i8x32, i8x64, i32x8, i32x16, kernel, u8x64};
+use fearless_simd::{Avx2, Avx512, f32x8, f32x16, i8x32, i8x64, i16x32, i32x8, i32x16, kernel, u8x64};
 
 use super::product::interleave_bytes;
 use super::{Lanes, Product};
@@ -174,6 +174,17 @@ impl Lanes for Avx512 {
             }
         );
         clamp(self, value.into(), min.into(), max.into()).simd_into(self)
+    }
+
+    #[inline(always)]
+    fn add_pair_products(self, sums: i32x16<Self>, a: i16x32<Self>, b: i16x32<Self>) -> i32x16<Self> {
+        kernel!(
+            #[inline(always)]
+            fn dot(avx512: Avx512, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+                _mm512_dpwssd_epi32(sums, a, b)
+            }
+        );
+        dot(self, sums.into(), a.into(), b.into()).simd_into(self)
     }
 
     #[inline(always)]

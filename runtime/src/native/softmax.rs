@@ -3,7 +3,7 @@
 use kernels::{Fold, LaneOp, Nan};
 use layer_graph::{InterpolatedTable, Reason, Softmax, ensure};
 use tensor::DType;
-use tensor::fixed_point::{self, Rounding};
+use tensor::fixed_point::{self, Rounding, Scale};
 
 use super::{Built, Workload, multiplier};
 use crate::plan::NodeId;
@@ -64,8 +64,9 @@ impl Workload<'_> {
             exponents.ok_or_else(|| Reason(format!("beta times the input's scale is {step:e}, under 2^-26")))?;
         let (draft, x) = (&mut *self.draft, self.inputs[0]);
         let largest = draft.reduce(x, Fold::Max(Nan::Wins), axis);
-        let (distances, lowest) = (draft.ints(LaneOp::WrappingSub, &[largest, x]), draft.int(-128));
-        let keys = draft.map(LaneOp::WrappingAdd, &[distances, lowest], DType::I8);
+        let distances = draft.ints(LaneOp::WrappingSub, &[largest, x]);
+        let lowered = draft.offset(distances, -128);
+        let keys = draft.saturate(lowered, DType::I8);
         // Twelve integer bits make room for the sum.
         let terms = draft.tabulate(keys, DType::I32, |key| fixed_point::shift_right(power(&exponents, key), 12));
         Ok((exponents, keys, draft.reduce(terms, Fold::Sum, axis)))
@@ -82,7 +83,7 @@ impl Workload<'_> {
         let (powers, any_shift) = (draft.tabulate(keys, DType::I32, |key| power(&exponents, key)), draft.int(31));
         let ratio = draft.ints(LaneOp::MulShift, &[powers, reciprocal, any_shift]);
         let sixteenths = draft.ints(LaneOp::ShiftRight, &[ratio, shift, any_shift]);
-        let steps = draft.with_ints(LaneOp::RoundingShiftRight, sixteenths, &[4, 31]);
+        let steps = draft.rescale(sixteenths, &[Scale::power_of_two(-4)], Rounding::Single);
         let codes = draft.offset(steps, dtype.lowest() as i32);
         Ok(draft.saturate(codes, dtype))
     }

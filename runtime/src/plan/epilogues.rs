@@ -1,6 +1,6 @@
 //! Moves the rescaling and clamping that follow a convolution, matrix product or resize into its kernel.
 
-use kernels::{Epilogue, LaneOp, Requantize};
+use kernels::{Epilogue, LaneOp, Requantize, Scales};
 use tensor::DType;
 use tensor::fixed_point::Scale;
 
@@ -56,19 +56,32 @@ impl Chain<'_> {
     fn requantize(&mut self) -> Option<Epilogue> {
         let producer = &self.draft.nodes[self.nodes[0].0];
         let channels = *producer.ty.shape.last()?;
-        let (scales, rounding) = self.take(|op, constants| {
-            let LaneOp::Rescale(rounding) = *op else { return None };
-            let [multipliers, shifts] = [0, 1].map(|operand| constants[operand].ints());
+        let scales = self.take(|op, constants| {
             let fits = |tensor: &&tensor::Tensor| match tensor.shape()[..] {
                 [period] => channels.is_multiple_of(period),
                 ref shape => shape.is_empty(),
             };
-            let scale = |c: usize| Scale {
-                multiplier: multipliers[c % multipliers.len()] as i32,
-                shift: shifts[c % shifts.len()] as i32,
-            };
-            constants.iter().all(fits).then(|| ((0..channels).map(scale).collect::<Vec<_>>(), rounding))
+            (matches!(op, LaneOp::Rescale(_) | LaneOp::RescaleByF64) && constants.iter().all(fits)).then_some(())?;
+            let [first, second] = [0, 1].map(|operand| constants[operand].ints().into_iter().cycle());
+            let pairs = first.zip(second).take(channels);
+            Some(match *op {
+                LaneOp::Rescale(rounding) => Scales::Fixed(
+                    pairs
+                        .map(|(multiplier, shift)| Scale { multiplier: multiplier as i32, shift: shift as i32 })
+                        .collect(),
+                    rounding,
+                ),
+                _ => Scales::Real(
+                    pairs
+                        .map(|(upper, lower)| f64::from_bits((upper << 32) as u64 | u64::from(lower as u32)))
+                        .collect(),
+                ),
+            })
         })?;
+        // A clamp this wide only makes room for the zero point.
+        let is_wide = |[min, max]: &[f64; 2]| *min < -256.0 && *max > 256.0;
+        let has_room =
+            self.take(|op, constants| (*op == LaneOp::Clamp).then(|| scalars(constants).filter(is_wide))?).is_some();
         let [zero_point] =
             self.take(|op, constants| (*op == LaneOp::WrappingAdd).then(|| scalars(constants))?).unwrap_or([0.0]);
 
@@ -79,22 +92,26 @@ impl Chain<'_> {
         let sum_ranges = match &producer.operation {
             Operation::Convolution(convolution) => convolution.sum_ranges(),
             Operation::MatMul(matmul) => vec![[-matmul.sum_bound(), matmul.sum_bound()]; channels],
-            Operation::Resize(resize) if scales.iter().all(|scale| *scale == scales[0]) => {
+            Operation::Resize(resize) if matches!(&scales, Scales::Fixed(all, _) if all.iter().all(|scale| *scale == all[0])) =>
+            {
                 vec![[-resize.sum_bound(), resize.sum_bound()]; channels]
             }
             _ => return None,
         };
         // The kernel checks nothing, so the rescale's preconditions must hold for every input.
-        let is_safe = scales.iter().zip(&sum_ranges).all(|(scale, range)| {
-            scale.is_valid()
-                && range.iter().all(|&bound| scale.domain().contains(&bound) && i32::try_from(bound).is_ok())
-        });
+        let is_in_domain = |(scale, range): (&Scale, &[i64; 2])| {
+            scale.is_valid() && range.iter().all(|bound| scale.domain().contains(bound))
+        };
+        let is_safe = sum_ranges.as_flattened().iter().all(|&bound| i32::try_from(bound).is_ok())
+            && match &scales {
+                Scales::Fixed(scales, _) => scales.iter().zip(&sum_ranges).all(is_in_domain),
+                Scales::Real(_) => has_room,
+            };
         let zero_point = i8::try_from(zero_point as i64).ok()?;
         (is_safe && self.draft.dtype(*self.nodes.last()?) == DType::I8).then(|| {
             Epilogue::Requantize(Requantize {
                 scales,
                 sum_ranges: sum_ranges.into_iter().map(|range| range.map(|bound| bound as i32)).collect(),
-                rounding,
                 zero_point,
                 limits: limits.map(|limit| limit as i8),
             })
