@@ -21,19 +21,20 @@ MIN_MULTIPLIES = 16
 
 
 def loops(listing: str) -> Iterator[list[str]]:
-    """The instructions between a backward branch and its target, where no other loop lies between."""
+    """The instructions from the target of a backward branch to that branch, if they hold the innermost multiplies."""
     code: dict[int, str] = {}
-    last_loop_end = -1
+    last_end = -1
     for line in listing.splitlines():
         if not (match := re.match(r"\s*([0-9a-f]+):\s+(.*?)\s*(//.*|<.*)?$", line)):
-            code, last_loop_end = {}, -1
+            code, last_end = {}, -1
             continue
-        address, instruction = int(match[1], 16), match[2]
-        code[address] = instruction
-        if (branch := re.match(r"(b|b\.\w+|[ct]bn?z)\s.*0x([0-9a-f]+)$", instruction)) and int(branch[2], 16) in code:
-            if (start := int(branch[2], 16)) > last_loop_end:
-                yield [re.sub(r"0x[0-9a-f]+$", ".", text) if "#" not in text.split()[-1] else text for at, text in code.items() if at >= start]
-            last_loop_end = address
+        address, branch = int(match[1], 16), re.match(r"((b|b\.\w+|[ct]bn?z|bl|adrp)\s.*)0x([0-9a-f]+)$", match[2])
+        code[address] = f"{branch[1]}." if branch else match[2]
+        if branch and last_end < (start := int(branch[3], 16)) < address and start in code:
+            loop = [text for at, text in code.items() if at >= start]
+            if sum(text.split()[0] in MULTIPLIES for text in loop) >= MIN_MULTIPLIES:
+                last_end = address
+                yield loop
 
 
 def cycles(mca: str, core: str, instructions: list[str]) -> float:
@@ -52,8 +53,6 @@ def main() -> None:
     for loop in loops(args.listing.read_text()):
         counts = Counter(instruction.split()[0] for instruction in loop)
         kind = max(MULTIPLIES, key=lambda kind: counts[kind])
-        if counts[kind] < MIN_MULTIPLIES:
-            continue
         bare = [MULTIPLIES[kind].format(n=n % 24) for n in range(counts[kind])]
         cores = CORES[2:] if kind == "smmla" else CORES
         shares = (f"{core} {cycles(args.mca, core, bare) / cycles(args.mca, core, loop):.0%}" for core in cores)

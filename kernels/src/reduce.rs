@@ -1,5 +1,6 @@
 //! Pooling, and reductions along an axis.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -17,7 +18,7 @@ pub enum Fold {
     /// Of bool, i8, i16, i32 or f32.
     Max(Nan),
     Min(Nan),
-    /// Of f32, or of i32 where no partial sum may overflow.
+    /// Of f32, or of i32 where no partial sum may overflow. i8 and i16 give i32, which the caller proves to fit.
     Sum,
     /// Of f32, or of i32 where it wraps.
     Product,
@@ -27,6 +28,12 @@ pub enum Fold {
         input_zero_point: i32,
         output_zero_point: i32,
     },
+}
+
+impl Fold {
+    pub fn result(self, dtype: DType) -> DType {
+        if self == Self::Sum && !dtype.is_float() { DType::I32 } else { dtype }
+    }
 }
 
 /// Folds each window of an NHWC image. No window lies wholly in the padding.
@@ -78,13 +85,14 @@ impl Reduce {
 /// A [`Fold`] of one element type on vectors.
 trait Folder<S: Lanes>: Copy {
     type Element: bytemuck::Pod;
+    type Result: bytemuck::Pod;
     type Vector: SimdBase<S, Element: bytemuck::Pod>;
 
     fn identity(self) -> <Self::Vector as SimdBase<S>>::Element;
     fn load(self, simd: S, source: &[Self::Element]) -> Self::Vector;
     fn combine(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Stores the fold of `count` elements in each lane.
-    fn finish(self, folded: Self::Vector, count: usize, target: &mut [Self::Element]);
+    fn finish(self, folded: Self::Vector, count: usize, target: &mut [Self::Result]);
 }
 
 /// A fold that works on vectors of the elements' own type.
@@ -95,6 +103,7 @@ macro_rules! plain_folder {
 
         impl<S: Lanes> Folder<S> for $name {
             type Element = $element;
+            type Result = $element;
             type Vector = S::$vector;
 
             #[inline(always)]
@@ -145,6 +154,7 @@ struct MeanF32;
 
 impl<S: Lanes> Folder<S> for MeanF32 {
     type Element = f32;
+    type Result = f32;
     type Vector = S::f32s;
 
     #[inline(always)]
@@ -169,6 +179,35 @@ impl<S: Lanes> Folder<S> for MeanF32 {
 }
 
 #[derive(Clone, Copy)]
+struct WideningSum<T>(PhantomData<T>);
+
+impl<S: Lanes, T: LaneElement> Folder<S> for WideningSum<T> {
+    type Element = T;
+    type Result = i32;
+    type Vector = S::i32s;
+
+    #[inline(always)]
+    fn identity(self) -> i32 {
+        0
+    }
+
+    #[inline(always)]
+    fn load(self, simd: S, source: &[T]) -> S::i32s {
+        simd::load_lanes(simd, source)
+    }
+
+    #[inline(always)]
+    fn combine(self, a: S::i32s, b: S::i32s) -> S::i32s {
+        a + b
+    }
+
+    #[inline(always)]
+    fn finish(self, sums: S::i32s, _: usize, target: &mut [i32]) {
+        simd::store(sums, target);
+    }
+}
+
+#[derive(Clone, Copy)]
 struct IntegerMean<T> {
     zero_points: [i32; 2],
     limits: [T; 2],
@@ -176,6 +215,7 @@ struct IntegerMean<T> {
 
 impl<S: Lanes, T: LaneElement> Folder<S> for IntegerMean<T> {
     type Element = T;
+    type Result = T;
     type Vector = S::i32s;
 
     #[inline(always)]
@@ -215,6 +255,8 @@ macro_rules! with_folder {
             (Fold::Min(_), DType::I32) => MinI32,
             (Fold::Max(nan), DType::F32) => MaxF32(nan),
             (Fold::Min(nan), DType::F32) => MinF32(nan),
+            (Fold::Sum, DType::I8) => WideningSum::<i8>(PhantomData),
+            (Fold::Sum, DType::I16) => WideningSum::<i16>(PhantomData),
             (Fold::Sum, DType::I32) => SumI32,
             (Fold::Sum, DType::F32) => SumF32,
             (Fold::Product, DType::I32) => ProductI32,
@@ -242,7 +284,7 @@ macro_rules! with_folder {
 fn fold_windows<S: Lanes, F: Folder<S>>(simd: S, folder: F, pool: &Pool, task: Task) {
     /// Rows that are folded in one pass.
     const TOGETHER: usize = 8;
-    let (input, output): (&[F::Element], &mut [F::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+    let (input, output): (&[F::Element], &mut [F::Result]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
     let ([_, height, width, channels], [output_height, output_width]) = (pool.input, pool.output_size());
     let (pitch, lanes) = (width * channels, F::Vector::LEN);
     let line = cast_slice_mut(&mut task.scratch[..line_bytes(pitch)]);
@@ -294,7 +336,7 @@ fn fold_windows<S: Lanes, F: Folder<S>>(simd: S, folder: F, pool: &Pool, task: T
 /// Vectors run along the folded axis, and are folded in halves at the end.
 #[inline(always)]
 fn fold_rows<S: Lanes, F: Folder<S>>(simd: S, folder: F, length: usize, task: Task) {
-    let (input, output): (&[F::Element], &mut [F::Element]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
+    let (input, output): (&[F::Element], &mut [F::Result]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
     let lanes = F::Vector::LEN;
     let identity = F::Vector::splat(simd, folder.identity());
     let whole = length - length % lanes;
@@ -342,7 +384,7 @@ impl Portable for Pool {
             .saturating_mul(self.windows[0].size * self.windows[1].size);
         Footprint {
             name: "pool",
-            row_bytes: width * channels * self.dtype.size(),
+            row_bytes: width * channels * self.fold.result(self.dtype).size(),
             scratch_bytes: line_bytes(self.input[2] * channels),
             work,
         }
@@ -360,7 +402,7 @@ impl Portable for Reduce {
         let work = 8 * self.dtype.size() * self.shape.iter().product::<usize>();
         Footprint {
             name: "reduce",
-            row_bytes: self.shape[2] * self.dtype.size(),
+            row_bytes: self.shape[2] * self.fold.result(self.dtype).size(),
             scratch_bytes: line_bytes(self.shape[2]),
             work,
         }

@@ -2,7 +2,7 @@
 //!
 //! A tile is a few rows and columns of one vector of channels, and loads each input of its patch once.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
 
@@ -48,13 +48,13 @@ impl Patches {
         let [min, max] = [S::f32s::splat(simd, limits[0]), S::f32s::splat(simd, limits[1])];
         let (weights, bias): (_, &[f32]) =
             (weights.bytes()[..SIZE * SIZE * pixel_bytes].as_ptr(), cast_slice(bias.bytes()));
-        let mut output: &mut [f32] = cast_slice_mut(task.output);
+        let mut output = task.output;
         assert!(*channels >= S::LANES);
 
         for (image, band) in staging::bands(task.rows, output_height, ROWS) {
             let image = &task.inputs[0][image * height * width * pixel_bytes..][..height * width * pixel_bytes];
             let output =
-                output.split_off_mut(..band.len() * output_width * channels).expect("the output has these rows");
+                output.split_off_mut(..band.len() * output_width * pixel_bytes).expect("the output has these rows");
             for block in (0..*channels).step_by(BLOCK) {
                 for left in (0..output_width).step_by(COLUMNS) {
                     let mut patch = [[self.blank.as_ptr(); WIDTH]; HEIGHT];
@@ -65,6 +65,14 @@ impl Patches {
                             if y < *height && x < *width {
                                 *pixel = image.as_ptr().wrapping_add((y * width + x) * pixel_bytes);
                             }
+                        }
+                    }
+                    // Outputs past the edges go to the scratch memory. A condition on each would split up the tile's work.
+                    let (mut targets, pixels) =
+                        ([[task.scratch[..pixel_bytes].as_mut_ptr(); COLUMNS]; ROWS], output.as_mut_ptr());
+                    for (row, line) in targets.iter_mut().enumerate().take(band.len()) {
+                        for (column, target) in line.iter_mut().enumerate().take(output_width - left) {
+                            *target = pixels.wrapping_add((row * output_width + left + column) * pixel_bytes);
                         }
                     }
                     // The last vector overlaps the one before.
@@ -98,11 +106,10 @@ impl Patches {
                         unroll_2d::<ROWS, COLUMNS>(
                             #[inline(always)]
                             |row, column| {
-                                if row < band.len() && left + column < output_width {
-                                    let at = (row * output_width + left + column) * channels + channel;
-                                    // SAFETY: the band has this pixel, and the pixel has these channels.
-                                    let target = unsafe { output.get_unchecked_mut(at..at + S::LANES) };
-                                    simd.clamp(tile[row][column], min, max).store_slice(target);
+                                let result = simd.clamp(tile[row][column], min, max);
+                                // SAFETY: each target is a whole pixel, which has these channels.
+                                unsafe {
+                                    targets[row][column].add(4 * channel).cast::<S::f32s>().write_unaligned(result)
                                 }
                             },
                         );
@@ -130,7 +137,7 @@ impl Portable for Patches {
     fn footprint(&self) -> Footprint {
         let ([.., width, channels], work) =
             (self.convolution.output(), self.convolution.multiplies().saturating_mul(16));
-        Footprint { name: "depthwise", row_bytes: 4 * width * channels, scratch_bytes: 0, work }
+        Footprint { name: "depthwise", row_bytes: 4 * width * channels, scratch_bytes: 4 * channels, work }
     }
 
     fn multiplies(&self) -> Option<(DType, usize)> {

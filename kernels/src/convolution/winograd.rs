@@ -45,12 +45,12 @@ pub(super) struct Winograd<S> {
 /// Whether it is exact, and faster than a tile whose lanes take `lane_depth` inputs at once.
 pub(super) fn suits(convolution: &Convolution, lanes: usize, lane_depth: usize) -> bool {
     const MAX_WEIGHT_BYTES: usize = 2 << 20;
-    
+
     let ([_, height, width, channels], depth) = (convolution.output(), convolution.input[3]);
     let squares = height.div_ceil(SIDE) * width.div_ceil(SIDE);
     let is_plain = |window: &Window| (window.size, window.stride, window.dilation) == (3, 1, 1);
     // The measured times of one vector of channels, in multiply instructions.
-let is_faster = squares * (21 * depth + 750) < height * width * (10 * depth / lane_depth + 5);
+    let is_faster = squares * (21 * depth + 750) < height * width * (10 * depth / lane_depth + 5);
     let is_worthwhile =
         is_faster && squares >= SQUARES / 2 && channels > lanes && 2 * POINTS * depth * channels <= MAX_WEIGHT_BYTES;
     let is_small =
@@ -69,7 +69,7 @@ impl<S: Lanes> Winograd<S> {
         let (centred, biases) = (weights::parts::<i16>(&convolution).remove(0), weights::biases::<i16>(&convolution));
         let with_weights = |panel: Panel| {
             let lanes = panel.channels.clone().map(|lane| firsts[lane / S::LANES] + lane % S::LANES);
-            let mut points = vec![Vec::with_capacity(panel.channels.len() * depth); POINTS];
+            let mut points = [(); POINTS].map(|()| Vec::with_capacity(panel.channels.len() * depth));
             lanes.for_each(|channel| transform_weights(&centred[9 * channel * depth..][..9 * depth], &mut points));
             let packed = points
                 .iter()
@@ -142,6 +142,7 @@ impl<S: Lanes> Winograd<S> {
                         #[inline(always)]
                         |_, points| {
                             for point in points {
+                                // SAFETY: as above.
                                 unsafe { target.cast::<S::i16s>().write_unaligned(point) };
                                 target = target.wrapping_add(plane);
                             }

@@ -108,7 +108,7 @@ pub(super) fn power(x: f32, y: f32) -> f32 {
     // Adding this leaves the nearest integer in the low bits.
     const WHOLE: f64 = (3u64 << 51) as f64;
     let bits = f64::from(x).to_bits();
-    let octaves = (bits as i64 - std::f64::consts::FRAC_1_SQRT_2.to_bits() as i64) >> 52;
+    let octaves = bits.wrapping_sub(std::f64::consts::FRAC_1_SQRT_2.to_bits()) as i64 >> 52;
     let rest = f64::from_bits(bits.wrapping_sub((octaves << 52) as u64));
     let ratio = (rest - 1.0) / (rest + 1.0);
     let series = [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].iter().fold(0.0, |sum, odd| sum * (ratio * ratio) + 2.0 / odd);

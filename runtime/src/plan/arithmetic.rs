@@ -6,7 +6,7 @@ use kernels::{Fold, LaneOp, Reduce, ShortFloat};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType};
 
-use super::draft::Operation;
+use super::draft::{Node, Operation};
 use super::{Draft, NodeId};
 
 impl Draft {
@@ -103,6 +103,9 @@ impl Draft {
 
     /// Multiplies by one scale, or by one for each index of the last axis.
     pub fn rescale(&mut self, node: NodeId, scales: &[Scale], rounding: Rounding) -> NodeId {
+        if scales == [Scale::ONE] && self.widened(node).is_some_and(|(_, offset)| offset.abs() < 1 << 28) {
+            return node;
+        }
         let multipliers = self.per_channel(scales.iter().map(|scale| scale.multiplier));
         let shifts = self.per_channel(scales.iter().map(|scale| scale.shift));
         self.ints(LaneOp::Rescale(rounding), &[node, multipliers, shifts])
@@ -113,11 +116,32 @@ impl Draft {
         self.map(LaneOp::Table(Arc::new(std::array::from_fn(|index| function(index as i32 - 128)))), &[node], dtype)
     }
 
+    /// The i8 or i16 node and the offset that an int32 is the sum of.
+    fn widened(&self, node: NodeId) -> Option<(NodeId, i64)> {
+        let Node { operation: Operation::Map(op), inputs, ty, .. } = &self.nodes[node.0] else { return None };
+        let offset = match op {
+            None => 0,
+            Some(LaneOp::WrappingAdd) => self.contents(inputs[1]).filter(|offset| offset.shape().is_empty())?.ints()[0],
+            _ => return None,
+        };
+        (ty.dtype == DType::I32 && matches!(self.dtype(inputs[0]), DType::I8 | DType::I16))
+            .then_some((inputs[0], offset))
+    }
+
     /// Folds one axis, which stays with extent 1.
     pub fn reduce(&mut self, node: NodeId, fold: Fold, axis: usize) -> NodeId {
         let TensorType { dtype, shape } = self.ty(node).clone();
-        let (reduce, ty) =
-            (Reduce { fold, dtype, shape: shape.around(axis) }, TensorType::new(dtype, shape.with(axis, 1)));
+        if let Some((narrow, offset)) = self.widened(node).filter(|_| fold == Fold::Sum)
+            && ((1 << (self.dtype(narrow).bits() - 1)) + offset.abs()).saturating_mul(shape[axis] as i64)
+                <= i32::MAX.into()
+        {
+            let sums = self.reduce(narrow, fold, axis);
+            return self.offset(sums, (offset * shape[axis] as i64) as i32);
+        }
+        let (reduce, ty) = (
+            Reduce { fold, dtype, shape: shape.around(axis) },
+            TensorType::new(fold.result(dtype), shape.with(axis, 1)),
+        );
         if self.contents(node).is_none() {
             return self.push(Operation::Reduce(reduce), &[node], ty);
         }

@@ -216,12 +216,17 @@ impl Draft {
         readers
     }
 
-    /// Drops the moves that their readers have looked past. Other unread nodes stay, since they may fail.
+    /// Drops the moves and widenings that their readers have looked past. Other unread nodes stay, since they may fail.
     pub(super) fn drop_unread_moves(&mut self, outputs: &[NodeId]) {
         let mut is_read = vec![false; self.nodes.len()];
         outputs.iter().for_each(|output| is_read[output.0] = true);
         for (index, node) in self.nodes.iter_mut().enumerate().rev() {
-            if !is_read[index] && matches!(node.operation, Operation::Alias | Operation::Rearrange(_)) {
+            if !is_read[index]
+                && matches!(
+                    node.operation,
+                    Operation::Alias | Operation::Rearrange(_) | Operation::Map(None | Some(LaneOp::WrappingAdd))
+                )
+            {
                 (node.operation, node.inputs) = (Operation::Fused, Vec::new());
             }
             node.inputs.iter().for_each(|input| is_read[input.0] = true);

@@ -27,8 +27,9 @@ fn property(seeds: u64, build: impl Fn(&mut Rng, &mut Case) -> (ValueId, &'stati
         for executable in support::interpreters(&graph, &options) {
             let context = format!("seed {seed} on {} with {:?}:\n{graph}", executable.isa(), executable.kernels());
             // Which of the two is faster depends on the instruction set.
-let is_wanted = |&found: &&str| found == kernel || (kernel, found) == ("convolution", "winograd");
-assert!( executable.kernels().iter().any(is_wanted) && !executable.kernels().contains(&"reference"),
+            let is_wanted = |&found: &&str| found == kernel || (kernel, found) == ("convolution", "winograd");
+            assert!(
+                executable.kernels().iter().any(is_wanted) && !executable.kernels().contains(&"reference"),
                 "{context}"
             );
             let mut session = executable.session();

@@ -84,3 +84,13 @@ fn resizing() {
         (result, if mode == ResizeMode::Bilinear { "resize" } else { "gather" })
     });
 }
+
+#[test]
+fn sums_of_widened_integers() {
+    property(60, |rng, case| {
+        let (shape, dtype) = (shape(rng), pick(rng, [I8, I16]));
+        let (axis, x) = (rng.i32(0..shape.rank() as i32), case.input(random(rng, dtype, shape)));
+        let wide = case.rescale(x, &[[1 << 30, 30]], [zero_point(rng, dtype), 0], tosa_ir::RoundingMode::Single, I32);
+        (case.op(Op::Reduce { reduction: Reduction::Sum, axis }, &[wide]), "reduce")
+    });
+}
