@@ -31,7 +31,9 @@ def convolution(size: int, outputs: int, depth: int = 0, stride: int = 1, dilati
     def build(m: Model) -> int:
         shape = [*m.shape[:3], depth or m.shape[3]]
         options = {"strideW": stride, "strideH": stride, "dilationWFactor": dilation, "dilationHFactor": dilation}
-        return m.add("CONV_2D", [m.input(shape), m.weights([outputs, size, size, shape[3]]), m.bias(outputs)], Conv2D=options)
+        return m.add(
+            "CONV_2D", [m.input(shape), m.weights([outputs, size, size, shape[3]]), m.bias(outputs)], Conv2D=options
+        )
 
     return build
 
@@ -49,21 +51,31 @@ def depthwise(size: int, stride: int = 1, multiplier: int = 1, dilation: int = 1
 def transposed(size: int) -> Build:
     def build(m: Model) -> int:
         batch, height, width, depth = m.shape
-        inputs = [m.constant([batch, 2 * height, 2 * width, 24]), m.weights([24, size, size, depth]), m.input(), m.bias(24)]
+        inputs = [
+            m.constant([batch, 2 * height, 2 * width, 24]),
+            m.weights([24, size, size, depth]),
+            m.input(),
+            m.bias(24),
+        ]
         return m.add("TRANSPOSE_CONV", inputs, TransposeConv={"strideW": 2, "strideH": 2})
 
     return build
 
 
 def convolution_3d(m: Model) -> int:
-    inputs = [m.input([m.shape[0], 4, m.shape[1] // 2, m.shape[2] // 2, m.shape[3]]), m.weights([3, 3, 3, m.shape[3], 24])]
+    inputs = [
+        m.input([m.shape[0], 4, m.shape[1] // 2, m.shape[2] // 2, m.shape[3]]),
+        m.weights([3, 3, 3, m.shape[3], 24]),
+    ]
     return m.add("CONV_3D", [*inputs, m.bias(24)], Conv3D={**STRIDES, "strideD": 1})
 
 
 def fully_connected(rows: int) -> Build:
     def build(m: Model) -> int:
         side = 16 * m.shape[1] + 3
-        return m.add("FULLY_CONNECTED", [m.input([rows, side]), m.weights([side, side]), m.bias(side)], FullyConnected={})
+        return m.add(
+            "FULLY_CONNECTED", [m.input([rows, side]), m.weights([side, side]), m.bias(side)], FullyConnected={}
+        )
 
     return build
 
@@ -104,10 +116,14 @@ def loop(m: Model) -> int:
     condition.add("LESS", [count, condition.constant(20)], [condition.tensor([], "bool")])
     count, state = body.input([], "i32"), body.input()
     weighted = [state, body.weights([shape[1]] * 2), body.bias(shape[1])]
-    state = body.add("TANH", [body.add("FULLY_CONNECTED", weighted, [body.tensor(shape)], FullyConnected={})], [body.tensor(shape)])
+    state = body.add(
+        "TANH", [body.add("FULLY_CONNECTED", weighted, [body.tensor(shape)], FullyConnected={})], [body.tensor(shape)]
+    )
     body.graph.outputs = [body.add("ADD", [count, body.constant(1)], [body.tensor([], "i32")]), state]
     options = {"condSubgraphIndex": condition.index, "bodySubgraphIndex": body.index}
-    return m.add("WHILE", [m.input([], "i32", 1), m.input(shape)], [m.tensor([], "i32"), m.tensor(shape)], While=options)
+    return m.add(
+        "WHILE", [m.input([], "i32", 1), m.input(shape)], [m.tensor([], "i32"), m.tensor(shape)], While=options
+    )
 
 
 def scatter(m: Model) -> int:
@@ -168,18 +184,35 @@ CASES: list[tuple[str, str, Build]] = [
     ("softmax", USUAL, spanning("SOFTMAX", UNIT, Softmax={"beta": 1.0})),
     ("log softmax", "f32 i8", spanning("LOG_SOFTMAX", {"i8": (1 / 16, 127)})),
     ("l2 normalization", "f32 i8", spanning("L2_NORMALIZATION", SIGNED_UNIT, L2Norm={})),
-    ("local response", "f32", plain("LOCAL_RESPONSE_NORMALIZATION", LocalResponseNormalization={"radius": 2, "bias": 1.0, "alpha": 0.1, "beta": 0.75})),
+    (
+        "local response",
+        "f32",
+        plain(
+            "LOCAL_RESPONSE_NORMALIZATION",
+            LocalResponseNormalization={"radius": 2, "bias": 1.0, "alpha": 0.1, "beta": 0.75},
+        ),
+    ),
     ("quantize to i8", "f32 u8 i16", plain("QUANTIZE", 1, "i8")),
     ("quantize to i16", "f32 i8", plain("QUANTIZE", 1, "i16")),
     ("dequantize", "i8 i16", plain("DEQUANTIZE", 1, "f32")),
     ("cast to i32", "f32 bool", plain("CAST", 1, "i32")),
-    *((f"{name.lower()} of pixels", USUAL, plain(name, constants=([1, 2],), Reducer={})) for name in ("MEAN", "SUM", "REDUCE_MAX")),
-    *((f"{name.lower()} of channels", USUAL, plain(name, constants=([3],), Reducer={})) for name in ("MEAN", "REDUCE_MAX")),
+    *(
+        (f"{name.lower()} of pixels", USUAL, plain(name, constants=([1, 2],), Reducer={}))
+        for name in ("MEAN", "SUM", "REDUCE_MAX")
+    ),
+    *(
+        (f"{name.lower()} of channels", USUAL, plain(name, constants=([3],), Reducer={}))
+        for name in ("MEAN", "REDUCE_MAX")
+    ),
     ("arg max", "f32 i8", plain("ARG_MAX", 1, "i32", (3,), ArgMax={"outputType": 2})),
     ("cumsum", "f32", plain("CUMSUM", constants=(1,), Cumsum={})),
     ("concatenation", "f32 i8", plain("CONCATENATION", 2, Concatenation={"axis": 3})),
     ("pack", "f32 i8", plain("PACK", 2, Pack={"valuesCount": 2, "axis": 4})),
-    ("split", "f32 i8", lambda m: m.add("SPLIT", [m.constant(2), m.input()], [m.tensor([]), m.tensor([])], Split={"numSplits": 2})),
+    (
+        "split",
+        "f32 i8",
+        lambda m: m.add("SPLIT", [m.constant(2), m.input()], [m.tensor([]), m.tensor([])], Split={"numSplits": 2}),
+    ),
     ("pad", "f32 i8", plain("PAD", constants=PADDING)),
     ("mirror pad", "f32 i8", plain("MIRROR_PAD", constants=PADDING, MirrorPad={})),
     ("slice", "f32 i8", plain("SLICE", constants=([0, 1, 1, 2], [-1] * 4))),

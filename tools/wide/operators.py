@@ -11,7 +11,9 @@ def graph(inputs: list[Typed], outputs: list[Typed], call: str) -> tuple[str, in
     """The text, and half the bytes that it reads and writes. `call` names the inputs %a, %b and %c."""
 
     def declare(names: str, tensors: list[Typed]) -> str:
-        return ", ".join(f"%{name}: {dtype}[{'x'.join(map(str, shape))}]" for name, (dtype, shape) in zip(names, tensors))
+        return ", ".join(
+            f"%{name}: {dtype}[{'x'.join(map(str, shape))}]" for name, (dtype, shape) in zip(names, tensors)
+        )
 
     results = ", ".join(f"%{name}" for name in "xy"[: len(outputs)])
     text = f"tosa_text 1 region main({declare('abc', inputs)}) {{ {declare('xy', outputs)} = {call} return {results} }}"
@@ -36,7 +38,11 @@ def cases(shape: list[int]) -> Iterator[tuple[str, str, tuple[str, int]]]:
             yield name, t, graph([image], [(t, [*shape[:3], 1])], f"{name}(%a) axis=3")
         window = "pad=[1,1,1,1] stride=[1,1]"
         yield "max_pool2d", t, graph([image], [image], f"max_pool2d(%a) kernel=[3,3] {window}")
-        yield "avg_pool2d", t, graph([image], [image], f"avg_pool2d(%a, {zero}, {zero}) kernel=[3,3] {window} {accumulator}")
+        yield (
+            "avg_pool2d",
+            t,
+            graph([image], [image], f"avg_pool2d(%a, {zero}, {zero}) kernel=[3,3] {window} {accumulator}"),
+        )
         for name, weights in (("conv2d", f"{depth}x3x3x{depth}"), ("depthwise_conv2d", f"3x3x{depth}x1")):
             call = f"{name}(%a, 0.25:{t}[{weights}], {zero}, {zero}, {zero}) {window} {accumulator}"
             yield name, t, graph([image], [image], call)

@@ -51,7 +51,7 @@ class Model:
         """Positive numbers, which every operator takes. Integers stay `below` a bound, if one is given."""
         shape, dtype = self.shape if shape is None else shape, dtype or self.dtype
         low, high = {"f32": (0.1, 2), "u8": (126, 255), "i16": (1, 20000), "bool": (0, 2)}.get(dtype, (1, 127))
-        values = self.rng.uniform(*((0, below) if below else (low, high)), shape)
+        values = self.rng.uniform(0, below, shape) if below else self.rng.uniform(low, high, shape)
         self.inputs.append((values if dtype == "f32" else np.floor(values)).astype(TYPES[dtype]))
         self.graph.inputs.append(self.tensor(shape, dtype))
         return len(self.graph.tensors) - 1
@@ -74,7 +74,11 @@ class Model:
         code.builtinCode, code.version = getattr(schema.BuiltinOperator, name), 1
         code.deprecatedBuiltinCode = min(127, code.builtinCode)
         self.graph.outputs = outputs or [self.tensor([])]
-        operator.opcodeIndex, operator.inputs, operator.outputs = len(self.file.operatorCodes), inputs, self.graph.outputs
+        operator.opcodeIndex, operator.inputs, operator.outputs = (
+            len(self.file.operatorCodes),
+            inputs,
+            self.graph.outputs,
+        )
         for table, fields in options.items():
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{table}Options")
             operator.builtinOptions = getattr(schema, f"{table}OptionsT")()

@@ -35,14 +35,17 @@ def seconds(step: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def ratios(command: list[str], variants: list[list[str]], peers: list[Callable[[], object]]) -> tuple[float, list[float]]:
+def ratios(
+    command: list[str], variants: list[list[str]], peers: list[Callable[[], object]]
+) -> tuple[float, list[float]]:
     """The peers' best time, and the ratio for each variant of the command. They take turns."""
     theirs, ours = np.inf, [np.inf] * len(variants)
     for _ in range(ROUNDS):
         theirs = min(theirs, *map(seconds, peers))
         for index, flags in enumerate(variants):
             count = int(np.clip(ROUND_SECONDS / min(ours[index], 1), 5, 2000))
-            done = subprocess.run([*command, *flags, f"--iterations={count}", "--json"], capture_output=True, text=True)
+            words = [*command, *flags, f"--iterations={count}", "--json"]
+            done = subprocess.run(words, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise ValueError(done.stderr)
             ours[index] = min(ours[index], json.loads(done.stdout)["median_ms"] / 1e3)
@@ -51,7 +54,9 @@ def ratios(command: list[str], variants: list[list[str]], peers: list[Callable[[
 
 def time_layer(tosakit: str, folder: Path, model: Model, build: layers.Build) -> tuple[float, list[float]]:
     build(model)
-    engines = [Interpreter(model_content=model.pack(), experimental_op_resolver_type=r, num_threads=1) for r in RESOLVERS]
+    engines = [
+        Interpreter(model_content=model.pack(), experimental_op_resolver_type=r, num_threads=1) for r in RESOLVERS
+    ]
     for engine in engines:
         engine.allocate_tensors()
         for index, values in zip(model.graph.inputs, model.inputs, strict=True):
@@ -82,7 +87,9 @@ def main() -> None:
         for size, shape in SHAPES.items():
             for case, dtypes, build in layers.CASES:
                 for dtype in dtypes.split():
-                    rows[f"LiteRT {size} {dtype} {case}"] = partial(time_layer, args.tosakit, folder, Model(dtype, shape), build)
+                    rows[f"LiteRT {size} {dtype} {case}"] = partial(
+                        time_layer, args.tosakit, folder, Model(dtype, shape), build
+                    )
             for case, dtype, graph in operators.cases(shape):
                 rows[f"copy {size} {dtype} {case}"] = partial(time_operator, args.tosakit, folder, *graph)
         print(f"{'beside':56}{'its us':>10}{'TOSA':>8}{'native':>8}")

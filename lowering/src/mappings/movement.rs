@@ -91,7 +91,8 @@ impl Mapping<'_> {
         let (e, shape) = (&mut *self.emit, &self.layer.input(0).shape);
         let ([outer, choices, inner], batches) = (shape.around(axis), shape[..batch_dims].iter().product::<usize>());
         let (between, picks) = (outer / batches, self.layer.input(1).shape.count() / batches);
-        let (rows, indices) = (e.reshape(self.inputs[0], [outer, choices, inner])?, e.reshape(self.inputs[1], [batches, 1, picks])?);
+        let (rows, indices) =
+            (e.reshape(self.inputs[0], [outer, choices, inner])?, e.reshape(self.inputs[1], [batches, 1, picks])?);
         let repeated = e.tile(indices, &[1, between, 1]).and_then(|indices| e.reshape(indices, [outer, picks]))?;
         e.gather(rows, repeated)
     }
