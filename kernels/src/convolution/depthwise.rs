@@ -73,8 +73,10 @@ impl<P: Product> Depthwise<P> {
     pub fn new(product: P, convolution: Convolution) -> Self {
         let ([_, output_height, output_width, channels], [rows, columns]) = (convolution.output(), convolution.windows);
         let (width, element_bytes) = (4 * P::Simd::LANES, convolution.epilogue.element_bytes());
-        let (period, together) =
-            (period(channels, output_width, width), if P::IS_FLOAT || rows.stride > rows.span() { 1 } else { output_height.min(2) });
+        let (period, together) = (
+            period(channels, output_width, width),
+            if P::IS_FLOAT || rows.stride > rows.span() { 1 } else { output_height.min(2) },
+        );
         let stager = Stager::new(&convolution, output_width, columns.stride);
 
         let mut lines: Vec<usize> =

@@ -65,17 +65,20 @@ pub(super) fn parts<T: Operand>(convolution: &Convolution) -> Vec<Cow<'_, [T]>> 
     if zero_point == 0 && size_of::<T>() == size_of::<T::Source>() {
         return vec![Cow::Borrowed(cast_slice(weights))];
     }
-    let mut rests: Vec<i16> = weights.iter().map(|&weight| i16::from(weight as i8) - zero_point as i16).collect();
-    let mut parts = Vec::new();
-    while parts.is_empty() || is_set(&rests) {
-        let take = |rest: &mut i16| {
-            let part = i32::from(*rest).clamp(T::RANGE[0], T::RANGE[1]);
-            *rest -= part as i16;
-            T::from_integer(part)
-        };
-        parts.push(rests.iter_mut().map(take).collect());
-    }
-    parts
+    let limits = T::RANGE.map(|limit| limit.clamp(-255, 255) as i16);
+    // What the first `count` parts add up to.
+    let taken = |count: i16, weight: u8| {
+        (i16::from(weight as i8) - zero_point as i16).max(count * limits[0]).min(count * limits[1])
+    };
+    let extremes =
+        weights.iter().fold([u8::MAX, 0], |[least, most], weight| [least.min(weight ^ 0x80), most.max(weight ^ 0x80)]);
+    let is_needed = |&part: &i16| {
+        part == 0 || extremes.iter().any(|weight| taken(part + 1, weight ^ 0x80) != taken(part, weight ^ 0x80))
+    };
+    let part = |part: i16| {
+        weights.iter().map(|&weight| T::from_integer((taken(part + 1, weight) - taken(part, weight)).into())).collect()
+    };
+    (0..).take_while(is_needed).map(part).collect()
 }
 
 /// Whether any bit is.

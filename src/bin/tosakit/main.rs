@@ -15,10 +15,6 @@ use clap::Parser;
 use console::style;
 use tosakit::Error;
 
-/// It takes memory in huge pages where it can. With small ones, page faults are half of a short command's time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
 #[derive(Parser)]
 #[command(name = "tosakit", version, after_help = AFTER_HELP)]
@@ -99,6 +95,7 @@ impl Outcome {
 }
 
 fn main() -> ExitCode {
+    kernels::prefer_huge_pages();
     let outcome = match Command::parse() {
         Command::Lower(command) => command.execute(),
         Command::Run(command) => command.execute(),
