@@ -17,6 +17,8 @@
 //! # Ok::<(), tosakit::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod batch;
 mod bench;
 mod boundary;

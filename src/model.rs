@@ -37,12 +37,7 @@ impl Model {
         } else if armnn::is_armnn(file) {
             armnn::import(file)?.into()
         } else {
-            let cause = if file.is_empty() {
-                "the file is empty"
-            } else {
-                "not a .tflite, .tosa, TOSA text or layer-graph JSON file, nor a whole .armnn file"
-            };
-            return Err(Error::UnknownFormat(cause));
+            return Err(Error::UnknownFormat(tensor::stand_in(file).unwrap_or_else(|| other_format(file))));
         };
         if !options.shapes.is_empty() || options.signature.is_some() {
             return Err(Error::Usage(
@@ -148,6 +143,21 @@ impl Model {
                 "{purpose} needs the model's layers, which a TOSA graph no longer has; give the model itself"
             ))),
         }
+    }
+}
+
+/// What a file that holds no model of ours seems to be.
+fn other_format(file: &[u8]) -> &'static str {
+    match file {
+        // A protocol buffer that starts with a small `ir_version`, and goes on to the producer or the graph.
+        [0x08, 1..=0x20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => {
+            "this looks like an ONNX model, which tosakit does not read"
+        }
+        [b'P', b'K', 3, 4, ..] => {
+            "this is a zip archive, such as a .keras, .pt or .npz file, which tosakit does not read"
+        }
+        [0x89, b'H', b'D', b'F', ..] => "this is an HDF5 file, such as a Keras model, which tosakit does not read",
+        _ => "not a .tflite, .tosa, TOSA text or layer-graph JSON file, nor a whole .armnn file",
     }
 }
 

@@ -6,6 +6,8 @@ use npyz::{Endianness, NpyHeader, Order};
 
 use crate::{DType, DataError, Shape, Tensor, TensorType};
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("not a .npy file: {0}")]
@@ -34,9 +36,35 @@ fn stands_for(found: char, dtype: DType) -> bool {
     found == kind(dtype) || (matches!(dtype, DType::BF16 | DType::F8E4M3 | DType::F8E5M2) && "Vu".contains(found))
 }
 
+/// Takes the header off the front of a file. The parser trusts its length, its nesting and its extents, so those are
+/// checked first.
+fn header(file: &mut &[u8]) -> io::Result<NpyHeader> {
+    /// NumPy's own limit.
+    const MAX_LENGTH: usize = 10_000;
+    /// The dictionary, the shape, and room for a type such as `M8[ns]`.
+    const MAX_BRACKETS: usize = 4;
+    let fail = |cause: &str| Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+    let (length, rest) = match file.strip_prefix(MAGIC) {
+        Some(&[1, _, a, b, ref rest @ ..]) => (u16::from_le_bytes([a, b]).into(), rest),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        Some(_) => return fail("its header is cut short"),
+        None if file.starts_with(b"PK") => return fail("it is a .npz or another zip archive"),
+        None => return fail(crate::stand_in(file).unwrap_or("it does not start with NumPy's mark")),
+    };
+    let Some(text) = rest.get(..length).map(String::from_utf8_lossy) else { return fail("its header is cut short") };
+    if length > MAX_LENGTH || text.matches(['{', '[', '(']).count() > MAX_BRACKETS {
+        return fail("its header describes records, or no plain array");
+    }
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    if numbers.try_fold(1i64, |product, digits| product.checked_mul(digits.parse::<i64>().ok()?.max(1))).is_none() {
+        return fail("the size of its array overflows");
+    }
+    NpyHeader::from_reader(file)
+}
+
 /// Reads a file that must hold a tensor of type `expected`, in either byte order and either memory order.
 pub fn read(mut file: &[u8], expected: &TensorType) -> Result<Tensor, Error> {
-    let header = NpyHeader::from_reader(&mut file).map_err(Error::Header)?;
+    let header = header(&mut file).map_err(Error::Header)?;
     let shape: Shape = header.shape().iter().map(|&extent| extent as usize).collect();
     let mismatch = |dtype: String| Error::Type { expected: expected.clone(), found: format!("{dtype}{shape}") };
     let npyz::DType::Plain(stored) = header.dtype() else { return Err(mismatch("records".into())) };
@@ -66,7 +94,7 @@ pub fn read(mut file: &[u8], expected: &TensorType) -> Result<Tensor, Error> {
 
 /// Like [`read`], for a tensor of whatever type the file states.
 pub fn read_any(file: &[u8]) -> Result<Tensor, Error> {
-    let header = NpyHeader::from_reader(file).map_err(Error::Header)?;
+    let header = header(&mut &*file).map_err(Error::Header)?;
     let npyz::DType::Plain(stored) = header.dtype() else { return Err(Error::Element("records".into())) };
     let fits = |dtype: &DType| {
         let fills_its_bytes = dtype.bits() as usize == 8 * dtype.size() || *dtype == DType::Bool;
@@ -80,15 +108,15 @@ pub fn read_any(file: &[u8]) -> Result<Tensor, Error> {
 
 /// The header is spelled exactly as NumPy spells it, since Arm's tools parse no other spelling.
 pub fn write(tensor: &Tensor, mut file: impl Write) -> io::Result<()> {
-    const PREFIX: &[u8] = b"\x93NUMPY\x01\x00";
+    let prefix = [MAGIC, &[1, 0]].concat();
     let (kind, size) = (kind(tensor.dtype()), tensor.dtype().size());
     let byte_order = if size == 1 && kind != 'V' { '|' } else { '<' };
     let extents: Vec<String> = tensor.shape().iter().map(usize::to_string).collect();
     let shape = if let [extent] = &extents[..] { format!("{extent},") } else { extents.join(", ") };
     let header = format!("{{'descr': '{byte_order}{kind}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
-    let len = (PREFIX.len() + 2 + header.len() + 1).next_multiple_of(64) - PREFIX.len() - 2;
+    let len = (prefix.len() + 2 + header.len() + 1).next_multiple_of(64) - prefix.len() - 2;
     let header = format!("{header:width$}\n", width = len - 1);
-    file.write_all(&[PREFIX, &(len as u16).to_le_bytes(), header.as_bytes()].concat())?;
+    file.write_all(&[&prefix[..], &(len as u16).to_le_bytes(), header.as_bytes()].concat())?;
     file.write_all(tensor.bytes())
 }
 

@@ -48,6 +48,8 @@ pub enum DataError {
     Length { ty: TensorType, expected: usize, found: usize },
     #[error("{value} is outside the range of {dtype}")]
     Range { dtype: DType, value: i64 },
+    #[error("with {0}, constants pass the limit of {limit} MiB", limit = crate::MAX_CONSTANT_BYTES >> 20)]
+    OverBudget(TensorType),
 }
 
 /// A dense row-major array. Clones and reshapes share the elements.

@@ -46,13 +46,19 @@ impl Folder {
     }
 
     /// Runs under the emulator that cargo runs this test under, if any.
-    pub fn tosakit(&self, arguments: &str) -> Finished {
+    pub fn command(&self) -> Command {
         let runner = std::env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER")
             .ok()
             .filter(|_| cfg!(target_arch = "aarch64"));
         let runner = runner.unwrap_or_default();
-        let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_tosakit")]).chain(arguments.split(' '));
-        let output = Command::new(words.next().unwrap()).args(words).current_dir(self.0.path()).output().unwrap();
+        let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_tosakit")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(self.0.path());
+        command
+    }
+
+    pub fn tosakit(&self, arguments: &str) -> Finished {
+        let output = self.command().args(arguments.split(' ')).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Finished { status: output.status.code().expect("no signal"), stdout, stderr }
     }

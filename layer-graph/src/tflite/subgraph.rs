@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use schemas::tflite as fb;
-use tensor::{DType, Tensor};
+use tensor::{ConstantBudget, DType, Tensor};
 
 use super::operator::{Operator, UNKNOWN};
 use super::{entry, tensors};
@@ -50,6 +50,7 @@ pub(super) struct Importer<'a> {
     operators: usize,
     /// By subgraph and tensor, so that every call of a subgraph shares them.
     constants: RefCell<HashMap<[i32; 2], Tensor>>,
+    budget: RefCell<ConstantBudget>,
     /// The subgraph and tensor that each name was given to.
     variable_tensors: HashMap<String, [i32; 2]>,
     pub initial_values: HashMap<String, Parameter>,
@@ -72,6 +73,7 @@ impl<'a> Importer<'a> {
             },
             operators: 0,
             constants: RefCell::default(),
+            budget: RefCell::default(),
             variable_tensors: HashMap::new(),
             initial_values: HashMap::new(),
             is_initializing: false,
@@ -184,6 +186,9 @@ impl<'a> Importer<'a> {
     /// A variable that has no initial value starts as zeros of `info`.
     pub fn variable(&mut self, name: String, info: &TensorInfo) -> Result<Variable, Reason> {
         info.check()?;
+        if !self.initial_values.contains_key(&name) {
+            self.budget.get_mut().spend(&info.ty()).map_err(|error| Reason(format!("variable {name:?}: {error}")))?;
+        }
         Ok(Variable {
             initial: self.initial_values.entry(name.clone()).or_insert_with(|| Parameter::zeros(info)).clone(),
             name,
@@ -215,7 +220,8 @@ impl<'a> Importer<'a> {
         }
         let (place, mut constants) = ([self.frame.index, index], self.constants.borrow_mut());
         if !constants.contains_key(&place) {
-            constants.extend(tensors::data(self.file, self.model, self.tensor(index)?)?.map(|data| (place, data)));
+            let data = tensors::data(self.file, self.model, self.tensor(index)?, &mut self.budget.borrow_mut())?;
+            constants.extend(data.map(|data| (place, data)));
         }
         Ok(constants.get(&place).cloned())
     }

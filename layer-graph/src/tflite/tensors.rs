@@ -1,7 +1,7 @@
 //! The types, quantizations and data of TFLite tensors.
 
 use schemas::tflite as fb;
-use tensor::{DType, Shape, Tensor, TensorType};
+use tensor::{ConstantBudget, DType, Shape, Tensor, TensorType};
 
 use super::{entry, sparse};
 use crate::{Affine, Encoding, Quantization, Reason, ensure, refuse};
@@ -58,7 +58,12 @@ pub(super) fn encoding(tensor: fb::Tensor) -> Result<Encoding, Reason> {
 }
 
 /// The elements of a tensor, if it is a constant.
-pub(super) fn data(file: &[u8], model: fb::Model, tensor: fb::Tensor) -> Result<Option<Tensor>, Reason> {
+pub(super) fn data(
+    file: &[u8],
+    model: fb::Model,
+    tensor: fb::Tensor,
+    budget: &mut ConstantBudget,
+) -> Result<Option<Tensor>, Reason> {
     let name = name(tensor);
     ensure!(tensor.external_buffer() == 0, "tensor {name:?} is stored in another file");
     let buffer = entry(model.buffers(), tensor.buffer(), "buffer")?;
@@ -69,6 +74,8 @@ pub(super) fn data(file: &[u8], model: fb::Model, tensor: fb::Tensor) -> Result<
         _ => return Ok(None),
     };
     let ty = TensorType::new(dtype(tensor)?, shape(tensor)?);
+    let in_tensor = |error| Reason(format!("tensor {name:?}: {error}"));
+    budget.spend(&ty).map_err(in_tensor)?;
     if let Some(sparsity) = tensor.sparsity() {
         return sparse::densify(ty, bytes, sparsity)
             .map(Some)
@@ -80,5 +87,5 @@ pub(super) fn data(file: &[u8], model: fb::Model, tensor: fb::Tensor) -> Result<
     } else {
         Tensor::from_bytes(ty, bytes)
     };
-    data.map(Some).map_err(|error| Reason(format!("tensor {name:?}: {error}")))
+    data.map(Some).map_err(in_tensor)
 }

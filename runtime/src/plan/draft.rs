@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Reduce, Resize, View};
-use tensor::{Buffer, DType, Shape, Tensor, TensorType};
+use tensor::{Buffer, ConstantBudget, DType, Shape, Tensor, TensorType};
 
 use super::{Routine, groups};
 
@@ -53,11 +53,20 @@ pub(crate) struct Draft {
     inputs: usize,
     origin: Arc<str>,
     layer: Arc<str>,
+    /// What does not fit is left to the run, whose memory is checked before it is taken.
+    folded: ConstantBudget,
 }
 
 impl Draft {
     pub fn new(isa: Isa) -> Self {
-        Self { isa, nodes: Vec::new(), inputs: 0, origin: "".into(), layer: "".into() }
+        Self {
+            isa,
+            nodes: Vec::new(),
+            inputs: 0,
+            origin: "".into(),
+            layer: "".into(),
+            folded: ConstantBudget::default(),
+        }
     }
 
     /// Says what the next nodes belong to: `origin` in errors, and `layer` in profiles.
@@ -163,9 +172,10 @@ impl Draft {
     }
 
     /// Runs a kernel now if its inputs are known. A violation is left for the run to report.
-    fn fold(&self, kernel: &dyn Kernel, inputs: &[NodeId], ty: &TensorType) -> Option<Tensor> {
-        let inputs: Vec<&[u8]> =
-            inputs.iter().map(|&input| Some(self.contents(input)?.bytes())).collect::<Option<_>>()?;
+    fn fold(&mut self, kernel: &dyn Kernel, inputs: &[NodeId], ty: &TensorType) -> Option<Tensor> {
+        let inputs: Vec<Tensor> = inputs.iter().map(|&input| self.contents(input).cloned()).collect::<Option<_>>()?;
+        self.folded.spend(ty).ok()?;
+        let inputs: Vec<&[u8]> = inputs.iter().map(Tensor::bytes).collect();
         let footprint = kernel.footprint();
         let (mut result, mut scratch) = (Tensor::zeros(ty.clone()), Buffer::zeroed(footprint.scratch_bytes));
         let rows = 0..ty.bytes().div_ceil(footprint.row_bytes);

@@ -65,6 +65,27 @@ impl Machine {
         }
     }
 
+    /// The most that the computed tensors of any one region take at a time.
+    pub fn peak_bytes(&self) -> usize {
+        let mut peak = 0;
+        for (region, schedule) in self.graph.regions.iter().zip(&self.schedules) {
+            let (mut reads, mut held, mut live) = (reads(region), vec![0; region.values.len()], 0);
+            let operators = schedule.iter().map(|&index| &region.operators[index]);
+            for operator in operators.filter(|operator| !matches!(operator.op, Op::Const(_))) {
+                for &result in &operator.outputs {
+                    held[result.index()] = region[result].ty.bytes();
+                    live += held[result.index()];
+                }
+                peak = peak.max(live);
+                operator.inputs.iter().for_each(|value| reads[value.index()] -= 1);
+                for value in operator.inputs.iter().chain(&operator.outputs).filter(|value| reads[value.index()] == 0) {
+                    live -= std::mem::take(&mut held[value.index()]);
+                }
+            }
+        }
+        peak
+    }
+
     /// The position among the variables of the one that a value stands for, if it does.
     pub fn variable_index(&self, region: &Region, value: ValueId) -> Option<usize> {
         let variable = region[value].variable.as_ref()?;
@@ -78,6 +99,14 @@ impl Machine {
         *state = run.state;
         Ok(outputs)
     }
+}
+
+/// How often each value is read.
+fn reads(region: &Region) -> Vec<usize> {
+    let mut reads = vec![0; region.values.len()];
+    let operands = region.operators.iter().flat_map(|operator| &operator.inputs);
+    operands.chain(&region.outputs).for_each(|value| reads[value.index()] += 1);
+    reads
 }
 
 struct Run<'a> {
@@ -97,10 +126,7 @@ struct Frame<'a> {
 impl Run<'_> {
     fn call(&mut self, id: RegionId, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, RunError> {
         let region = &self.machine.graph[id];
-        let mut frame = Frame { region, values: vec![None; region.values.len()], reads: vec![0; region.values.len()] };
-        let operands = region.operators.iter().flat_map(|operator| &operator.inputs);
-        operands.chain(&region.outputs).for_each(|value| frame.reads[value.index()] += 1);
-
+        let mut frame = Frame { region, values: vec![None; region.values.len()], reads: reads(region) };
         self.write(&mut frame, &region.inputs, inputs);
         for operator in self.machine.schedules[id.index()].iter().map(|&index| &region.operators[index]) {
             let place = || region.describe(operator);

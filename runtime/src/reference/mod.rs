@@ -29,6 +29,10 @@ use crate::{Executable, LoadError, Options, RunError};
 /// Prepares a graph to be run by the reference.
 pub fn load(graph: Arc<Graph>, options: &Options) -> Result<Executable, LoadError> {
     let machine = Machine::new(graph, options)?;
+    let (bytes, limit) = (machine.peak_bytes(), options.max_memory);
+    if bytes > limit {
+        return Err(LoadError::TooLarge { what: "the graph".into(), bytes, limit });
+    }
     Ok(Executable::new(machine.interface(), Engine::Reference(machine), options))
 }
 

@@ -22,8 +22,7 @@ pub fn advice(error: &Error) -> Option<&'static str> {
             _ => return None,
         },
         Error::UnknownFormat(_) => {
-            "convert other models to .tflite, and MLIR to .tosa with `tosa-translate --serialize`; \
-             a Git LFS pointer needs `git lfs pull`"
+            "convert other models to .tflite, and MLIR to .tosa with `tosa-translate --serialize`"
         }
         Error::Tflite(tflite::Error::Damaged(_))
         | Error::Armnn(armnn::Error::NotArmnn)
@@ -51,7 +50,9 @@ pub fn advice(error: &Error) -> Option<&'static str> {
         Error::Load(LoadError::UnknownCustom { .. }) => {
             "give it a function with `Options::register` of the Rust library"
         }
-        Error::Load(LoadError::TooLarge { .. }) => "use a smaller batch or image, with --shape if the model allows it",
+        Error::Load(LoadError::TooLarge { .. }) => {
+            "use a smaller batch or image, with --shape if the model allows it; --max-memory raises the limit of a whole graph"
+        }
         Error::Run(RunError::LoopLimit { .. }) => "if the loop does end, raise --max-iterations",
         Error::Run(RunError::Unpredictable { .. }) => {
             "there is no defined result for these inputs; give others with --input, or mend that layer"

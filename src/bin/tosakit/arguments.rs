@@ -80,6 +80,9 @@ pub struct Machine {
     /// The iterations that all loops together may take in one inference
     #[arg(long, default_value_t = Options::default().max_iterations, value_name = "N")]
     max_iterations: u64,
+    /// The memory that the intermediate tensors and outputs of one inference may take
+    #[arg(long, default_value_t = Options::default().max_memory >> 20, value_name = "MIB")]
+    max_memory: usize,
 }
 
 impl Machine {
@@ -87,6 +90,7 @@ impl Machine {
         let mut options = Options::default();
         options.threads = NonZeroUsize::new(self.threads.into()).unwrap_or(NonZeroUsize::MIN);
         options.max_iterations = self.max_iterations;
+        options.max_memory = self.max_memory.saturating_mul(1 << 20);
         if let Some(name) = std::env::var_os("TOSAKIT_ISA").filter(|name| !name.is_empty()) {
             options.isa =
                 name.to_string_lossy().parse().map_err(|error| Error::Usage(format!("TOSAKIT_ISA: {error}")))?;

@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use flatbuffers::{ForwardsUOffset, Vector};
 use schemas::tosa as fb;
-use tensor::{DType, Shape, Tensor, TensorType};
+use tensor::{ConstantBudget, DType, Shape, Tensor, TensorType};
 
 use super::attributes;
 use super::data::{decode_dtype, unpack};
@@ -50,9 +50,16 @@ pub fn read(file: &[u8]) -> Result<Graph, Error> {
     let block_names = blocks.iter().enumerate().filter_map(|(index, (_, block))| Some((block.name()?, index)));
     let ids: HashMap<&str, usize> = block_names.chain(blocks.iter().enumerate().map(|(i, b)| (b.0, i))).collect();
 
-    let mut faults = Faults::default();
+    let (mut faults, mut budget) = (Faults::default(), ConstantBudget::default());
     let read_block = |&(name, block): &(&str, fb::Block)| {
-        let reader = BlockReader { file, regions: &ids, ids: HashMap::new(), data: Vec::new(), faults: &mut faults };
+        let reader = BlockReader {
+            file,
+            regions: &ids,
+            ids: HashMap::new(),
+            data: Vec::new(),
+            faults: &mut faults,
+            budget: &mut budget,
+        };
         reader.read(name, block)
     };
     let graph = Graph { regions: blocks.iter().map(read_block).collect() };
@@ -84,6 +91,8 @@ struct BlockReader<'a> {
     /// By value.
     data: Vec<&'a [u8]>,
     faults: &'a mut Faults,
+    /// Any number of tensors may share the same bytes of the file.
+    budget: &'a mut ConstantBudget,
 }
 
 impl<'a> BlockReader<'a> {
@@ -91,7 +100,8 @@ impl<'a> BlockReader<'a> {
         let mut region = Region { name: name.into(), ..Region::default() };
         for tensor in block.tensors().into_iter().flatten() {
             let name = tensor.name().unwrap_or_default();
-            let (value, data) = self.faults.at(|| format!("tensor {name:?}"), |f| read_tensor(self.file, tensor, f));
+            let (value, data) =
+                self.faults.at(|| format!("tensor {name:?}"), |f| read_tensor(self.file, tensor, self.budget, f));
             self.declare(&mut region, name, value, data);
         }
         for shape in block.shapes().into_iter().flatten() {
@@ -128,7 +138,7 @@ impl<'a> BlockReader<'a> {
             let op = match (operator.op(), &outputs[..]) {
                 _ if faults.0.len() > known_faults => None,
                 (fb::Op::CONST | fb::Op::CONST_SHAPE, &[value]) => {
-                    read_data(&region[value].ty, self.data[value.index()], faults).map(Op::Const)
+                    read_data(&region[value].ty, self.data[value.index()], self.budget, faults).map(Op::Const)
                 }
                 (fb::Op::CONST | fb::Op::CONST_SHAPE, _) => {
                     rule!(faults, false, Arity, "gives 1 result, found {}", outputs.len()).and(None)
@@ -154,7 +164,12 @@ fn bytes(data: Option<Vector<'_, u8>>) -> &[u8] {
     data.map_or(&[], |data| data.bytes())
 }
 
-fn read_tensor<'a>(file: &'a [u8], tensor: fb::Tensor<'a>, faults: &mut Faults) -> (Value, &'a [u8]) {
+fn read_tensor<'a>(
+    file: &'a [u8],
+    tensor: fb::Tensor<'a>,
+    budget: &mut ConstantBudget,
+    faults: &mut Faults,
+) -> (Value, &'a [u8]) {
     let name = tensor.name().unwrap_or_default();
     let dtype = decode_dtype(tensor.dtype());
     rule!(faults, dtype.is_some(), Types, "element type {} is not one of TOSA 1.0", tensor.dtype().0);
@@ -172,13 +187,13 @@ fn read_tensor<'a>(file: &'a [u8], tensor: fb::Tensor<'a>, faults: &mut Faults) 
     }
     let variable = tensor.variable().then(|| Variable {
         name: tensor.variable_name().filter(|name| !name.is_empty()).unwrap_or(name).into(),
-        initial: if data.is_empty() { None } else { read_data(&ty, data, faults) },
+        initial: if data.is_empty() { None } else { read_data(&ty, data, budget, faults) },
     });
     (Value { name: name.into(), ty, variable }, data)
 }
 
-fn read_data(ty: &TensorType, data: &[u8], faults: &mut Faults) -> Option<Tensor> {
-    unpack(ty, data).inspect_err(|error| _ = rule!(faults, false, Data, "{error}")).ok()
+fn read_data(ty: &TensorType, data: &[u8], budget: &mut ConstantBudget, faults: &mut Faults) -> Option<Tensor> {
+    budget.spend(ty).and_then(|()| unpack(ty, data)).inspect_err(|error| _ = rule!(faults, false, Data, "{error}")).ok()
 }
 
 fn resolve(

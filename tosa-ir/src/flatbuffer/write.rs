@@ -6,8 +6,7 @@ use super::attributes;
 use super::data::{aligned_vector, encode_dtype, pack};
 use crate::{Graph, Op, Operator, Region, ValueId};
 
-/// The constants of a `.tosa` file must leave room for the rest within a flatbuffer's 2 GiB.
-pub const MAX_CONSTANT_BYTES: usize = 2000 << 20;
+pub use tensor::MAX_CONSTANT_BYTES;
 
 /// Serializes a verified graph within [`MAX_CONSTANT_BYTES`], in the form that every known consumer takes:
 /// stamped 1.0.0 and final, without a software version, and with every list present even when empty.

@@ -151,6 +151,7 @@ impl Refused {
 type Bindings = Vec<(String, PathBuf)>;
 
 struct Test {
+    description: Option<PathBuf>,
     graph: PathBuf,
     inputs: Bindings,
     outputs: Bindings,
@@ -202,6 +203,7 @@ impl Refmodel {
         };
         let graph = flags.tosa_file.as_ref().or(file.tosa_file.as_ref()).map(|graph| given.join(graph));
         Ok(Test {
+            description: path.map(Into::into),
             graph: graph.ok_or_else(|| Error::Usage("no tosa_file is given".into()))?,
             inputs: bind("ifm", given, |d| [&d.ifm_name, &d.ifm_file])?,
             outputs: bind("ofm", results, |d| [&d.ofm_name, &d.ofm_file])?,
@@ -228,8 +230,14 @@ impl Refmodel {
                 runner.set_variable(name, files::read_tensor(file, &ports[position].ty)?)?;
             }
         }
-        let read: Vec<&Path> =
-            test.inputs.iter().map(|(_, file)| file).chain([&test.graph]).map(PathBuf::as_path).collect();
+        let read: Vec<&Path> = test
+            .inputs
+            .iter()
+            .map(|(_, file)| file)
+            .chain([&test.graph])
+            .chain(&test.description)
+            .map(PathBuf::as_path)
+            .collect();
         files::protect(
             &read,
             &test.outputs.iter().chain(&variables).map(|(_, file)| file.clone()).collect::<Vec<_>>(),

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tensor::{DType, Shape, Tensor, TensorType};
+use tensor::{ConstantBudget, DType, Shape, Tensor, TensorType};
 
-use crate::flatbuffer::MAX_CONSTANT_BYTES;
 use crate::text::tokens::{Tokens, is_string};
 use crate::text::{Error, elements};
 
@@ -22,7 +21,7 @@ pub(super) struct Constants<'a> {
     data: HashMap<(&'a str, TensorType), Tensor>,
     /// By word and type, so that a repeated one is neither made nor counted again.
     filled: HashMap<(&'a str, TensorType), Tensor>,
-    filled_bytes: usize,
+    budget: ConstantBudget,
 }
 
 impl<'a> Constants<'a> {
@@ -95,10 +94,7 @@ impl<'a> Constants<'a> {
                 if let Some(tensor) = self.filled.get(&(word, ty.clone())) {
                     return Ok(tensor.clone());
                 }
-                self.filled_bytes = self.filled_bytes.saturating_add(ty.bytes());
-                if self.filled_bytes > MAX_CONSTANT_BYTES {
-                    return Err(fail(format!("with {ty}, constants pass the limit of {} MiB", MAX_CONSTANT_BYTES >> 20)));
-                }
+                self.budget.spend(&ty).map_err(|error| fail(error.to_string()))?;
                 let tensor = from_bytes(&element(tokens, word, ty.dtype)?.bytes().repeat(count))?;
                 self.filled.insert((word, ty), tensor.clone());
                 Ok(tensor)

@@ -1,5 +1,7 @@
 //! Layer graphs as JSON, to be written and edited by hand.
 
+mod survey;
+
 use std::collections::HashMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -37,7 +39,10 @@ pub fn read(file: &[u8]) -> Result<Graph, Error> {
     }
     let (text, _, false) = encoding_rs::UTF_8.decode(file) else { return Err(Error::Encoding) };
     match serde_json::from_str::<Header>(&text)?.version {
-        VERSION => serde_json::from_str::<Document>(&text)?.build().map_err(Error::Graph),
+        VERSION => {
+            survey::check_constants(&text)?;
+            serde_json::from_str::<Document>(&text)?.build().map_err(Error::Graph)
+        }
         other => Err(Error::Version(other)),
     }
 }
