@@ -232,7 +232,7 @@ fn no_command_overwrites_what_it_reads() {
     folder.write("desc.json", description.to_string());
     for command in [
         "run model.tflite -i output_0.npy",
-        "bench model.tflite --trace model.tflite",
+        "bench model.tflite --profile --trace model.tflite",
         "show model.tflite -o model.tflite",
         "refmodel",
     ] {
