@@ -2,35 +2,32 @@
 
 #![allow(unsafe_code, reason = "stable Rust has no other hook for a failed allocation")]
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
-
-use mimalloc::MiMalloc;
 
 use crate::Status;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-/// mimalloc takes memory in huge pages where it can. With small ones, page faults are half of a short command's time.
 struct Allocator;
 
-// SAFETY: each method hands its arguments, and so its caller's promises, to mimalloc, and none unwinds.
+// SAFETY: each method hands its arguments, and so its caller's promises, to the system's allocator, and none unwinds.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { MiMalloc.alloc(layout) }, layout.size())
+        granted(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        granted(unsafe { MiMalloc.alloc_zeroed(layout) }, layout.size())
+        granted(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        granted(unsafe { MiMalloc.realloc(block, layout, bytes) }, bytes)
+        granted(unsafe { System.realloc(block, layout, bytes) }, bytes)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        unsafe { MiMalloc.dealloc(block, layout) }
+        unsafe { System.dealloc(block, layout) }
     }
 }
 
