@@ -1,6 +1,6 @@
 """Estimates how close the inner loops of an aarch64 build come to each core's multiply peak, with llvm-mca.
 
-llvm-objdump -d --no-show-raw-insn --mattr=+dotprod,+i8mm BINARY > tosakit.s
+The listing is that of llvm-objdump: see docs/performance.md.
 """
 
 import argparse

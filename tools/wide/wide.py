@@ -28,7 +28,8 @@ ROUNDS = 3
 
 def seconds(step: Callable[[], object]) -> float:
     times: list[float] = []
-    while len(times) < 3 or sum(times) < ROUND_SECONDS:
+    end = time.perf_counter() + ROUND_SECONDS
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)
