@@ -62,7 +62,6 @@ pub(super) struct Coefficients<'a> {
 /// `stride` bytes of it. The last panel overwrites the start of the next pixel, so it must come first.
 pub(super) fn multiply<P: Product>(
     product: P,
-
     panel: &Panel,
     pixels: Pixels,
     coefficients: Coefficients,

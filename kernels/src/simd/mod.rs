@@ -1,14 +1,19 @@
 //! What the kernels need of an instruction set beyond portable SIMD. All intrinsics live in the modules below.
 
+mod access;
+mod arithmetic;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod arm;
+mod loops;
 mod product;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+pub(crate) use access::*;
+pub(crate) use arithmetic::*;
 use fearless_simd::Fallback;
 use fearless_simd::prelude::*;
+pub(crate) use loops::*;
 pub(crate) use product::{Floats, Operand, Operands, Pairs, Product, Tile, Vector, read_vectors};
 
 /// The widest vector of any instruction set, in bytes.
@@ -145,35 +150,6 @@ pub(crate) const fn lane_of_byte(byte: usize, lanes: usize) -> usize {
     byte % 16 / 4 * lanes + byte / 16 * 4 + byte % 4
 }
 
-/// A vector of the full width, of any element.
-pub(crate) trait Full<S: Simd>: SimdBase<S, ByteVector = S::u8s, Element: Pod> {}
-
-impl<S: Simd, V: SimdBase<S, ByteVector = S::u8s, Element: Pod>> Full<S> for V {}
-
-/// A closure can take an attribute only as an argument.
-#[inline(always)]
-pub(crate) fn inlined<F>(closure: F) -> F {
-    closure
-}
-
-/// `apart!(simd, body)` evaluates `body` in a function of its own. Compile time grows much faster than a function does, so
-/// the cases of a large `match` should not share one.
-macro_rules! apart {
-    ($simd:expr, $body:expr) => {
-        $crate::simd::call_apart(
-            $simd,
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-pub(crate) use apart;
-
-#[inline(never)]
-pub(crate) fn call_apart<S: Simd, R>(simd: S, body: impl FnOnce() -> R) -> R {
-    simd.vectorize(body)
-}
-
 /// What planning needs to know of a [`Lanes`].
 #[derive(Clone, Copy)]
 pub(crate) struct Vectors {
@@ -186,253 +162,4 @@ impl Vectors {
     pub fn of<S: Lanes>() -> Self {
         Self { lanes: S::LANES, are_looked_up: S::LOOKS_UP_VECTORS, rounds_down: S::ROUNDS_DOWN }
     }
-}
-
-/// An element that fills a 32-bit lane: an integer by its value, a float by its bits.
-pub(crate) trait LaneElement: Pod {
-    fn to_lane(self) -> i32;
-    /// Keeps the low bits.
-    fn from_lane(lane: i32) -> Self;
-}
-
-macro_rules! lane_integers {
-    ($($integer:ty),*) => {$(
-        impl LaneElement for $integer {
-            #[inline(always)]
-            fn to_lane(self) -> i32 {
-                self as i32
-            }
-
-            #[inline(always)]
-            fn from_lane(lane: i32) -> Self {
-                lane as Self
-            }
-        }
-    )*};
-}
-
-lane_integers!(i8, i16, i32, i64);
-
-/// The vector at the start of `source`, filled up with zeros where `source` ends.
-#[inline(always)]
-pub(crate) fn load<S: Lanes, V: Full<S>>(simd: S, source: &[V::Element]) -> V {
-    match source.get(..V::LEN) {
-        Some(whole) => V::from_slice(simd, whole),
-        None => V::from_bytes(simd.load_part(cast_slice(source))),
-    }
-}
-
-/// Writes as much of `vector` as fits at the start of `target`.
-///
-/// Kernels store whole vectors past the end of a short row, and rely on the next row to overwrite the excess.
-#[inline(always)]
-pub(crate) fn store<S: Lanes, V: Full<S>>(vector: V, target: &mut [V::Element]) {
-    match target.get_mut(..V::LEN) {
-        Some(whole) => vector.store_slice(whole),
-        None => vector.token().store_part(vector.to_bytes(), cast_slice_mut(target)),
-    }
-}
-
-/// Like [`load`], widening each element to a lane.
-#[inline(always)]
-pub(crate) fn load_lanes<S: Lanes, T: LaneElement>(simd: S, source: &[T]) -> S::i32s {
-    let mut lanes = S::i32s::splat(simd, 0);
-    let part;
-    let whole = match source.get(..S::LANES) {
-        Some(whole) => whole,
-        None => {
-            part = simd.load_part(cast_slice(source));
-            &cast_slice(part.as_slice())[..S::LANES]
-        }
-    };
-    widen::<T>(whole, lanes.as_mut_slice());
-    lanes
-}
-
-/// Like [`store`], narrowing each lane to an element.
-#[inline(always)]
-pub(crate) fn store_lanes<S: Lanes, T: LaneElement>(lanes: S::i32s, target: &mut [T]) {
-    match target.get_mut(..S::LANES) {
-        Some(whole) => narrow(lanes.as_slice(), whole),
-        None => {
-            let mut bytes = S::u8s::splat(lanes.token(), 0);
-            narrow::<T>(lanes.as_slice(), cast_slice_mut(bytes.as_mut_slice()));
-            lanes.token().store_part(bytes, cast_slice_mut(target));
-        }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn widen<T: LaneElement>(source: &[T], lanes: &mut [i32]) {
-    for (lane, element) in lanes.iter_mut().zip(source) {
-        *lane = element.to_lane();
-    }
-}
-
-#[inline(always)]
-pub(crate) fn narrow<T: LaneElement>(lanes: &[i32], target: &mut [T]) {
-    for (element, &lane) in target.iter_mut().zip(lanes) {
-        *element = T::from_lane(lane);
-    }
-}
-
-/// TOSA's `apply_scale_32` in each lane, for operands that meet its preconditions. `nudge` is 1 for double
-/// rounding and 0 for single.
-#[inline(always)]
-pub(crate) fn rescale<S: Lanes>(simd: S, value: S::i32s, multiplier: S::i32s, shift: S::i32s, nudge: i32) -> S::i32s {
-    let splat = |value| S::i32s::splat(simd, value);
-    // Moving a small shift's shortfall onto the value leaves a shift of the product's upper half alone.
-    let (value, upper_shift) = (value << (splat(32) - shift).max(0), (shift - 32).max(0));
-    // Every addend is a multiple of 2^30, so only the top two bits of the lower half can carry.
-    let quarters = ((value * multiplier).bitcast::<S::u32s>() >> 30).bitcast::<S::i32s>();
-    let nudge = shift.simd_gt(31).select(value.simd_lt(0).select(splat(-nudge), splat(nudge)), splat(0));
-    let carry = (quarters + nudge + upper_shift.simd_eq(0).select(splat(2), splat(0))) >> 2;
-    (simd.mul_high(value, multiplier) + carry + ((splat(1) << upper_shift) >> 1)) >> upper_shift
-}
-
-/// Each lane times the f64 that has these halves, with halves away from zero, saturating.
-#[inline(always)]
-pub(crate) fn rescale_by_f64<S: Lanes>(simd: S, value: S::i32s, upper: S::i32s, lower: S::i32s) -> S::i32s {
-    let ((first, second), mut results) = (lower.interleave(upper), S::i32s::splat(simd, 0));
-    let mut factors = [0f64; MAX_VECTOR_BYTES / 4];
-    first.store_slice(&mut cast_slice_mut(&mut factors)[..S::LANES]);
-    second.store_slice(&mut cast_slice_mut(&mut factors)[S::LANES..2 * S::LANES]);
-    for ((result, &value), factor) in results.as_mut_slice().iter_mut().zip(value.as_slice()).zip(factors) {
-        // Unlike `round` and a checked cast, these steps have vector forms.
-        let product = f64::from(value) * factor;
-        let bounded = (product + 0.5f64.next_down().copysign(product)).max(i32::MIN.into()).min(i32::MAX.into());
-        // SAFETY: it is a number within the type's range.
-        *result = unsafe { bounded.to_int_unchecked() };
-    }
-    results
-}
-
-/// The greater of two floats in each lane.
-#[inline(always)]
-pub(crate) fn maximum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f32s {
-    (a.simd_ge(b) | if nan == crate::Nan::Wins { a.is_nan() } else { b.is_nan() }).select(a, b)
-}
-
-/// The lesser of two floats in each lane.
-#[inline(always)]
-pub(crate) fn minimum<S: Simd>(a: S::f32s, b: S::f32s, nan: crate::Nan) -> S::f32s {
-    (a.simd_lt(b) | if nan == crate::Nan::Wins { a.is_nan() } else { b.is_nan() }).select(a, b)
-}
-
-/// Calls `body` with each index below `N`, unrolled, so that arrays indexed by it can stay in registers.
-#[inline(always)]
-pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
-    const { assert!(N <= 16) };
-    macro_rules! indices {
-        ($($index:literal)*) => { $(if $index < N { body($index) })* };
-    }
-    indices!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-}
-
-/// Calls `body` with the multiples of `step` below `end`, in a loop that stays as short as it is written.
-#[inline(always)]
-pub(crate) fn steps(end: usize, step: usize, mut body: impl FnMut(usize)) {
-    let mut at = 0;
-    while at < end {
-        body(at);
-        at = opaque(at + step);
-    }
-}
-
-/// The same number, of which the compiler knows nothing. It then cannot unroll a loop that counts by it, turn that into
-/// scatters, or keep a pointer for each address that is indexed by it.
-#[inline(always)]
-pub(crate) fn opaque(mut value: usize) -> usize {
-    // SAFETY: there is no instruction.
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    unsafe {
-        std::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags))
-    };
-    value
-}
-
-/// Copies `len` elements through `convert`, and a few more where both slices have them.
-#[inline(always)]
-pub(crate) fn copy_over<const CHUNK: usize, T: Copy, U: Copy>(
-    source: &[T],
-    len: usize,
-    target: &mut [U],
-    convert: impl Fn(T) -> U,
-) {
-    if len + CHUNK > source.len().min(target.len())
-        && (!len.is_multiple_of(CHUNK) || len > source.len().min(target.len()))
-    {
-        return target[..len].iter_mut().zip(&source[..len]).for_each(|(to, &from)| *to = convert(from));
-    }
-    steps(
-        len,
-        CHUNK,
-        #[inline(always)]
-        |at| {
-            // SAFETY: both slices have whole chunks up to `len`.
-            let (from, to) = unsafe {
-                (
-                    source.as_ptr().add(at).cast::<[T; CHUNK]>().read(),
-                    &mut *target.as_mut_ptr().add(at).cast::<[U; CHUNK]>(),
-                )
-            };
-            for index in 0..CHUNK {
-                to[index] = convert(from[index]);
-            }
-        },
-    );
-}
-
-/// Fills `len` elements, and a few more where the slice has them.
-#[inline(always)]
-pub(crate) fn fill_over<const CHUNK: usize, T: Copy>(value: T, len: usize, target: &mut [T]) {
-    steps(
-        len,
-        CHUNK,
-        #[inline(always)]
-        |at| match target[at..].first_chunk_mut() {
-            Some(chunk) => *chunk = [value; CHUNK],
-            None => target[at..].fill(value),
-        },
-    );
-}
-
-/// Exchanges the lanes and the indices of the first `V::LEN` vectors.
-#[inline(always)]
-pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(mut vectors: [V; 16]) -> [V; 16] {
-    unroll::<4>(
-        #[inline(always)]
-        |level| {
-            let before = vectors;
-            unroll::<8>(
-                #[inline(always)]
-                |pair| {
-                    if 1 << level < V::LEN && pair < V::LEN / 2 {
-                        (vectors[2 * pair], vectors[2 * pair + 1]) = before[pair].interleave(before[pair + V::LEN / 2]);
-                    }
-                },
-            );
-        },
-    );
-    vectors
-}
-
-/// Lane `i` of the result is `vector(i)` folded by `combine`, which is far cheaper than folding each on its own. Lanes have 32 bits.
-#[inline(always)]
-pub(crate) fn fold_each<S: Lanes, V: SimdBase<S>>(
-    simd: S,
-    mut vector: impl FnMut(usize) -> V,
-    combine: impl Fn(V, V) -> V,
-) -> V {
-    let mut vectors = [V::splat(simd, Default::default()); MAX_VECTOR_BYTES / 4];
-    for (index, place) in vectors[..V::LEN].iter_mut().enumerate() {
-        *place = vector(index);
-    }
-    for level in (0..V::LEN.ilog2()).rev() {
-        for pair in 0..1 << level {
-            let (even, odd) = vectors[2 * pair].deinterleave(vectors[2 * pair + 1]);
-            vectors[pair] = combine(even, odd);
-        }
-    }
-    vectors[0]
 }
