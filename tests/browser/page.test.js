@@ -154,6 +154,8 @@ test("names stay text", async (context) => {
     const page = await open(context);
     assert.deepEqual([await page.title(), ...(await texts(page, "h1"))], [file, file]);
     assert.deepEqual(await texts(page, "#tosa .label"), names);
+    // A profile opens at whichever layer was slowest, and a search goes on from the selection.
+    await page.keyboard.press("Escape");
     for (const name of names) {
       await find(page, name);
       assert.ok(await page.locator("#layers .selected").getByText(name, { exact: true }).isVisible());
