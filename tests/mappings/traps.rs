@@ -92,3 +92,20 @@ fn a_quantized_tensor_is_padded_with_a_code() {
     let y = network.add(LayerKind::Pad(Pad { sides: vec![[1, 0]], mode: PadMode::Constant(Number(7.0)) }), &[x]);
     assert_eq!(run(&network.finish(&[y]), &[Tensor::new([1], &[200u8])]).map(|codes| codes.ints()), [[7, 200]; 3]);
 }
+
+#[test]
+fn batch_normalization_scales_before_it_takes_off_the_mean() {
+    let mut network = Network::new(F32, 0);
+    let x = network.input([1, 1, 2, 1]);
+    let [mean, variance, beta, gamma] =
+        [1.0, 1.0, 0.0, f32::INFINITY].map(|value| network.constant("statistic", Tensor::new([1], &[value])));
+    let output = network.add(
+        LayerKind::BatchNormalization { epsilon: 0.0, layout: Default::default() },
+        &[x, mean, variance, beta, gamma],
+    );
+    for found in
+        run(&network.finish(&[output]), &[Tensor::new([1, 1, 2, 1], &[3.0f32, -3.0])]).map(|result| result.floats())
+    {
+        assert!(found[0].is_nan() && found[1] == f64::NEG_INFINITY, "{found:?}");
+    }
+}

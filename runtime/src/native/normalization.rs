@@ -14,9 +14,10 @@ impl Workload<'_> {
             |input| self.real(input).map(|node| self.draft.reshape(node, [self.layer.input(input).shape.count()]));
         let ([mean, variance, beta, gamma], d) = ([vector(1)?, vector(2)?, vector(3)?, vector(4)?], &mut *self.draft);
         let factor = d.scalar_floats(&[gamma, variance], move |gamma, variance| gamma / (variance + epsilon).sqrt());
-        let centred = d.floats(FloatSub, &[x, mean]);
-        let scaled = d.floats(FloatMul, &[centred, factor]);
-        Ok(d.floats(FloatAdd, &[scaled, beta]))
+        // As in Arm NN, the mean goes into the offset. The order shows once a product overflows.
+        let [scaled, scaled_mean] = [x, mean].map(|node| d.floats(FloatMul, &[node, factor]));
+        let offset = d.floats(FloatSub, &[beta, scaled_mean]);
+        Ok(d.floats(FloatAdd, &[scaled, offset]))
     }
 
     pub fn instance_normalization(&mut self, [gamma, beta, epsilon]: [f32; 3]) -> Built {
