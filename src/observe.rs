@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use layer_graph::Slot;
 use runtime::native::{self, Probes};
 use runtime::{Options, Port, interpreter, reference};
 use tensor::DType;
 use tosa_ir::ValueId;
 
 use crate::boundary::Form;
-use crate::check::{Pairing, Wiring, computes};
+use crate::check::{Pairing, Wiring, computed_slots};
 use crate::{Engine, Error, LowerOptions, Model, Runner, Target};
 
 impl Model {
@@ -19,7 +18,7 @@ impl Model {
     pub fn load_observed(&self, target: Option<Target>, engine: Engine, options: &Options) -> Result<Runner, Error> {
         if engine == Engine::Native {
             let graph = self.layers("a native run")?;
-            let observed: Vec<Slot> = graph.layers().filter(computes).flat_map(|layer| layer.slots()).collect();
+            let observed = computed_slots(graph);
             let ports = Port::of_layers(graph, &observed).into_iter().map(|port| (port, Form::Port)).collect();
             let executable = native::load(graph, &Probes { observed, substituted: Vec::new() }, options)?;
             return Ok(Runner::of(self, engine, executable, ports));

@@ -9,7 +9,7 @@ use tensor::{DType, Tensor, TensorType};
 use super::compare::{Comparison, NEAR, distance, sensitive_floats};
 use super::findings::{Counterpart, Findings, Trial};
 use super::trials::Trials;
-use super::{CheckOptions, CheckReport, Results, computes};
+use super::{CheckOptions, CheckReport, Results, computed_slots, computes};
 use crate::Error;
 use crate::boundary::Form;
 
@@ -42,7 +42,7 @@ pub(crate) fn check(graph: &Graph, tensors: &[(String, Tensor)], options: &Check
         (false, 1) => trials.inputs(0)?,
         (false, _) => return Err(Error::Usage("a dump is of one inference, so it takes one set of inputs".into())),
     };
-    let observed: Vec<Slot> = graph.layers().filter(computes).flat_map(|layer| layer.slots()).collect();
+    let observed = computed_slots(graph);
     let run = |dump: &Dump, is_taken: &dyn Fn(Slot) -> bool| -> Result<Results, Error> {
         let (substituted, taken): (Vec<_>, Vec<_>) = dump.results().filter(|own| is_taken(own.0)).unzip();
         let probes = Probes { observed: observed.clone(), substituted };

@@ -122,8 +122,13 @@ pub(crate) fn check(model: &Model, options: &CheckOptions) -> Result<CheckReport
     }
 }
 
-pub(crate) fn computes(layer: &Layer) -> bool {
+fn computes(layer: &Layer) -> bool {
     !layer.outputs.is_empty() && !matches!(layer.kind, LayerKind::Input | LayerKind::Constant(_))
+}
+
+/// The results of the layers that compute something, in order.
+pub(crate) fn computed_slots(graph: &Graph) -> Vec<Slot> {
+    graph.layers().filter(computes).flat_map(|layer| layer.slots()).collect()
 }
 
 /// The number of operators in our own lowering of each layer, as far as there is one.

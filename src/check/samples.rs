@@ -10,7 +10,7 @@ use tensor::Tensor;
 use super::checker::Ordinary;
 use super::compare::Comparison;
 use super::trials::Trials;
-use super::{CheckOptions, Results, computes};
+use super::{CheckOptions, Results, computed_slots};
 use crate::Error;
 use crate::boundary::Form;
 
@@ -31,7 +31,7 @@ pub(super) fn take(
     options: &CheckOptions,
 ) -> Result<Vec<Sample>, Error> {
     let (ports, outputs) = (graph.inputs(), graph.outputs());
-    let observed: Vec<Slot> = graph.layers().filter(computes).flat_map(|layer| layer.slots()).collect();
+    let observed = computed_slots(graph);
     let probes = Probes { observed, substituted: Vec::new() };
     let mut native = native::load(graph, &probes, &options.runtime)?.session();
     let (mut tosa, mut samples) = (ordinary.tosa.session(), Vec::new());

@@ -8,13 +8,16 @@ use std::path::{Path, PathBuf};
 use tosakit::{Error, Tensor, TensorType, npy};
 
 pub fn read_tensor(path: &Path, ty: &TensorType) -> Result<Tensor, Error> {
-    let read = || Ok::<_, Error>(npy::read(&fs::read(path)?, ty)?);
-    read().map_err(|error| Error::in_file(path, error))
+    read_npy(path, |file| npy::read(file, ty))
 }
 
 /// A tensor of whatever type the file states.
 pub fn read_any_tensor(path: &Path) -> Result<Tensor, Error> {
-    let read = || Ok::<_, Error>(npy::read_any(&fs::read(path)?)?);
+    read_npy(path, npy::read_any)
+}
+
+fn read_npy(path: &Path, parse: impl FnOnce(&[u8]) -> Result<Tensor, npy::Error>) -> Result<Tensor, Error> {
+    let read = || Ok::<_, Error>(parse(&fs::read(path)?)?);
     read().map_err(|error| Error::in_file(path, error))
 }
 

@@ -51,7 +51,7 @@ struct Report {
 impl Validate {
     pub fn execute(self) -> Result<Outcome, Error> {
         let level = Level::from(self.level);
-        let lower = |model: Model| self.choice.target.map_or_else(|| model.lower(), |target| model.lower_for(target));
+        let lower = |model: Model| self.choice.lower(&model);
         let verdict = match self.source.open().and_then(|model| lower(model).map_err(|error| self.source.blame(error)))
         {
             Ok(graph) if self.choice.target.is_some() => Ok(Requirements::of(&graph)),
