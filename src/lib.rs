@@ -17,12 +17,12 @@
 //! # Ok::<(), tosakit::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
-
 mod batch;
 mod bench;
 mod boundary;
 mod check;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod diff;
 mod error;
 mod model;

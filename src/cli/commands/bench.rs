@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
-use tosakit::{Error, KernelTime, Timing};
 
 use super::{count, json};
-use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
-use crate::inputs::Inputs;
-use crate::report::ReportFile;
-use crate::{Outcome, files};
+use crate::cli::arguments::{EngineChoice, Machine, Source, TargetChoice};
+use crate::cli::inputs::Inputs;
+use crate::cli::report::ReportFile;
+use crate::cli::{Outcome, files};
+use crate::{Error, KernelTime, Timing};
 
 #[derive(Args)]
 #[command(mut_arg("report", |report| report.conflicts_with("reference")))]

@@ -1,9 +1,9 @@
 use clap::Args;
-use tosakit::{Error, KindSupport, LayerSupport};
 
 use super::{count, json};
-use crate::arguments::Source;
-use crate::{Outcome, Status};
+use crate::cli::arguments::Source;
+use crate::cli::{Outcome, Status};
+use crate::{Error, KindSupport, LayerSupport};
 
 #[derive(Args)]
 #[command(mut_arg("file", |file| file.required(false)))]
@@ -29,7 +29,7 @@ impl Support {
 
 /// In Markdown.
 fn table(kinds: &[KindSupport]) -> String {
-    let row = |first: &str, cell: &dyn Fn(tosakit::DType) -> &'static str| {
+    let row = |first: &str, cell: &dyn Fn(crate::DType) -> &'static str| {
         format!("| {first:26} |{}\n", KindSupport::DTYPES.map(|dtype| format!(" {:4} |", cell(dtype))).concat())
     };
     let rows = kinds.iter().map(|own| row(own.kind, &|dtype| if own.dtypes.contains(&dtype) { "yes" } else { "" }));

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use serde::Deserialize;
-use tosakit::tosa::verify::Level;
-use tosakit::tosa::{Graph, Rule};
-use tosakit::{Engine, Error, LoadError, Model, Port, RunError};
 
 use super::validate::LevelName;
-use crate::arguments::Machine;
-use crate::{Outcome, files};
+use crate::cli::arguments::Machine;
+use crate::cli::{Outcome, files};
+use crate::tosa::verify::Level;
+use crate::tosa::{Graph, Rule};
+use crate::{Engine, Error, LoadError, Model, Port, RunError};
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", args_override_self = true)]

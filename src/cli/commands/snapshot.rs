@@ -6,12 +6,12 @@ use std::{fs, io};
 use clap::Args;
 use serde::Serialize;
 use serde::de::IgnoredAny;
-use tosakit::tosa::text;
-use tosakit::{Error, Model, snapshot_changes};
 
 use super::{count, json};
-use crate::arguments::TargetChoice;
-use crate::{Outcome, Status, files, terminal};
+use crate::cli::arguments::TargetChoice;
+use crate::cli::{Outcome, Status, files, terminal};
+use crate::tosa::text;
+use crate::{Error, Model, snapshot_changes};
 
 #[derive(Args)]
 pub struct Snapshot {

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
-use tosakit::picture::Page;
-use tosakit::{Engine, Error, ImportOptions, Model, Options, Shape, Target, tosa};
+
+use crate::picture::Page;
+use crate::{Engine, Error, ImportOptions, Model, Options, Shape, Target, tosa};
 
 #[derive(Args)]
 pub struct Source {

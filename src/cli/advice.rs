@@ -2,9 +2,9 @@
 
 use std::io::ErrorKind;
 
-use tosakit::layers::{armnn, json, tflite};
-use tosakit::tosa::{flatbuffer, text};
-use tosakit::{Error, LoadError, RunError, npy};
+use crate::layers::{armnn, json, tflite};
+use crate::tosa::{flatbuffer, text};
+use crate::{Error, LoadError, RunError, npy};
 
 pub fn advice(error: &Error) -> Option<&'static str> {
     const COPY_AGAIN: &str = "copy or export the file again, in binary mode, and compare its size with the original's";

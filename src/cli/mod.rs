@@ -1,4 +1,4 @@
-//! The `tosakit` command.
+//! The `tosakit` command, as a function, for each program that provides it: ours, and the Python package's script.
 
 mod advice;
 mod arguments;
@@ -9,12 +9,15 @@ mod memory;
 mod report;
 mod terminal;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use clap::Parser;
 use console::style;
-use tosakit::Error;
+
+pub use memory::Allocator;
+
+use crate::Error;
 
 /// Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
 #[derive(Parser)]
@@ -95,9 +98,12 @@ impl Outcome {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs a command line, which starts with the program's name, and returns its exit status.
+///
+/// This takes the process over: it writes to the standard streams, and exits on `--help` or a mistake of usage.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     kernels::prefer_huge_pages();
-    let outcome = match Command::parse() {
+    let outcome = match Command::parse_from(arguments) {
         Command::Lower(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Check(command) => command.execute(),
@@ -118,7 +124,7 @@ fn main() -> ExitCode {
         }
         if error.is_unpredictable() { Status::Wrong } else { Status::BadInput }
     });
-    ExitCode::from(status as u8)
+    status as u8
 }
 
 fn print(Outcome { report, status }: Outcome) -> Result<Status, Error> {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use clap::Args;
 use serde::Serialize;
-use tosakit::layers::json as layer_json;
-use tosakit::tosa::flatbuffer;
-use tosakit::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tensor};
 
 use super::{findings, json};
-use crate::arguments::{Machine, Source, TargetChoice};
-use crate::inputs::{self, InputFiles, Inputs};
-use crate::report::ReportFile;
-use crate::{Outcome, Status, files, terminal};
+use crate::cli::arguments::{Machine, Source, TargetChoice};
+use crate::cli::inputs::{self, InputFiles, Inputs};
+use crate::cli::report::ReportFile;
+use crate::cli::{Outcome, Status, files, terminal};
+use crate::layers::json as layer_json;
+use crate::tosa::flatbuffer;
+use crate::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tensor};
 
 #[derive(Args)]
 pub struct Check {
@@ -134,7 +134,7 @@ impl Check {
         contents.extend(tosa.as_ref().map(|tosa| ("layer.tosa".into(), flatbuffer::write(tosa))));
         for (name, tensor) in tensors {
             let mut file = Vec::new();
-            tosakit::npy::write(tensor, &mut file)?;
+            crate::npy::write(tensor, &mut file)?;
             contents.push((name, file));
         }
         let paths: Vec<PathBuf> = contents.iter().map(|(name, _)| folder.join(name)).collect();

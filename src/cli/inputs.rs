@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tosakit::{Error, InputSource, Port, Tensor};
 
-use crate::files;
+use crate::cli::files;
+use crate::{Error, InputSource, Port, Tensor};
 
 #[derive(Args)]
 pub struct Inputs {

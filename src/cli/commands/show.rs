@@ -2,12 +2,12 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use tosakit::layers::{Graph, Layer, LayerKind, json};
-use tosakit::tosa::text;
-use tosakit::{Error, Model};
 
-use crate::arguments::{Source, TargetChoice};
-use crate::{Outcome, files};
+use crate::cli::arguments::{Source, TargetChoice};
+use crate::cli::{Outcome, files};
+use crate::layers::{Graph, Layer, LayerKind, json};
+use crate::tosa::text;
+use crate::{Error, Model};
 
 #[derive(Args)]
 pub struct Show {

@@ -1,13 +1,13 @@
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use tosakit::tosa::verify::{Level, Requirements};
-use tosakit::tosa::{Fault, Faults, flatbuffer};
-use tosakit::{Error, Model};
 
 use super::{count, json};
-use crate::arguments::{Source, TargetChoice};
-use crate::terminal::{bad, good};
-use crate::{Outcome, Status};
+use crate::cli::arguments::{Source, TargetChoice};
+use crate::cli::terminal::{bad, good};
+use crate::cli::{Outcome, Status};
+use crate::tosa::verify::{Level, Requirements};
+use crate::tosa::{Fault, Faults, flatbuffer};
+use crate::{Error, Model};
 
 #[derive(Args)]
 pub struct Validate {
@@ -58,7 +58,7 @@ impl Validate {
             Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
             Err(error) => match error.cause() {
                 Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph })
-                | Error::Text(tosakit::tosa::text::Error::Invalid { faults: Faults(faults), graph }) => {
+                | Error::Text(crate::tosa::text::Error::Invalid { faults: Faults(faults), graph }) => {
                     let over_limits = level.check(graph).err().unwrap_or_default();
                     Err(Faults([faults.clone(), over_limits.0].concat()))
                 }

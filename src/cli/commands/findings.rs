@@ -1,9 +1,8 @@
 //! A check's report, for people.
 
-use tosakit::{CheckReport, Difference, Verdict};
-
 use super::count;
-use crate::terminal::{bad, good};
+use crate::cli::terminal::{bad, good};
+use crate::{CheckReport, Difference, Verdict};
 
 /// How many layers or operators are listed in one place.
 const LISTED: usize = 8;

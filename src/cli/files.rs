@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tosakit::{Error, Tensor, TensorType, npy};
+use crate::{Error, Tensor, TensorType, npy};
 
 pub fn read_tensor(path: &Path, ty: &TensorType) -> Result<Tensor, Error> {
     read_npy(path, |file| npy::read(file, ty))

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
-use tosakit::picture::{Overlay, Page};
-use tosakit::tosa::Graph;
-use tosakit::{CheckReport, Error, Model};
 
-use crate::arguments::{Source, TargetChoice};
-use crate::files;
+use crate::cli::arguments::{Source, TargetChoice};
+use crate::cli::files;
+use crate::picture::{Overlay, Page};
+use crate::tosa::Graph;
+use crate::{CheckReport, Error, Model};
 
 #[derive(Args)]
 pub struct ReportFile {

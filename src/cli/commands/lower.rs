@@ -2,13 +2,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
-use tosakit::layers::{Affine, Quantization, TensorInfo};
-use tosakit::tosa::{Op, ValueId, flatbuffer};
-use tosakit::{DType, Error, LowerOptions, Model, Shape};
 
 use super::{count, json};
-use crate::arguments::{Source, TargetChoice};
-use crate::{Outcome, files};
+use crate::cli::arguments::{Source, TargetChoice};
+use crate::cli::{Outcome, files};
+use crate::layers::{Affine, Quantization, TensorInfo};
+use crate::tosa::{Op, ValueId, flatbuffer};
+use crate::{DType, Error, LowerOptions, Model, Shape};
 
 #[derive(Args)]
 pub struct Lower {

@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
-use tosakit::{Change, Error, Model};
 
 use super::{count, json};
-use crate::{Outcome, Status, terminal};
+use crate::cli::{Outcome, Status, terminal};
+use crate::{Change, Error, Model};
 
 #[derive(Args)]
 pub struct Diff {
@@ -27,7 +27,7 @@ struct Report {
 impl Diff {
     pub fn execute(self) -> Result<Outcome, Error> {
         let open = |path| Model::open(path, &Default::default())?.lower().map_err(|error| Error::in_file(path, error));
-        let changes = tosakit::diff(&*open(&self.before)?, &*open(&self.after)?);
+        let changes = crate::diff(&*open(&self.before)?, &*open(&self.after)?);
         let report = Report { same: changes.is_empty(), changes };
         let status = if report.same { Status::Fine } else { Status::Wrong };
         Ok(Outcome { report: if self.json { json(&report) } else { terminal::changes(text(&report)) }, status })

@@ -1,8 +1,8 @@
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
-use tosakit::Error;
 
-use crate::{Command, Outcome};
+use crate::Error;
+use crate::cli::{Command, Outcome};
 
 #[derive(Args)]
 pub struct Completions {

@@ -3,12 +3,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use tosakit::{Error, Model, Port, Runner, Tensor, dump_name};
 
 use super::{count, json};
-use crate::arguments::{EngineChoice, Machine, Source, TargetChoice};
-use crate::inputs::{InputSet, Inputs};
-use crate::{Outcome, files, terminal};
+use crate::cli::arguments::{EngineChoice, Machine, Source, TargetChoice};
+use crate::cli::inputs::{InputSet, Inputs};
+use crate::cli::{Outcome, files, terminal};
+use crate::{Error, Model, Port, Runner, Tensor, dump_name};
 
 #[derive(Args)]
 pub struct Run {

@@ -5,12 +5,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
 
-use crate::Status;
+use crate::cli::Status;
 
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-struct Allocator;
+/// The system's allocator, which ends the process with a message and the status of bad input if it gets no memory.
+pub struct Allocator;
 
 // SAFETY: each method hands its arguments, and so its caller's promises, to the system's allocator, and none unwinds.
 unsafe impl GlobalAlloc for Allocator {
