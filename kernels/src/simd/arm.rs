@@ -13,6 +13,7 @@ type Vector = i32x4<Neon>;
 
 impl Lanes for Neon {
     const REGISTERS: usize = 32;
+    const MULTIPLIES_BY_LANE: bool = true;
 
     #[inline(always)]
     fn mul_high(self, a: Vector, b: Vector) -> Vector {
@@ -99,7 +100,11 @@ macro_rules! instruction {
     };
 }
 
-instruction!(sdot_by_lane, f32, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[0]");
+instruction!(sdot_by_group, f32, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[0]");
+instruction!(sdot_by_lane_0, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[0]");
+instruction!(sdot_by_lane_1, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[1]");
+instruction!(sdot_by_lane_2, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[2]");
+instruction!(sdot_by_lane_3, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.4b[3]");
 instruction!(sdot, int32x4_t, "neon,dotprod", "sdot {0:v}.4s, {1:v}.16b, {2:v}.16b");
 instruction!(smmla, int32x4_t, "neon,i8mm", "smmla {0:v}.4s, {1:v}.16b, {2:v}.16b");
 
@@ -138,7 +143,22 @@ impl Product for DotProd {
     #[inline(always)]
     fn multiply_group(self, sums: Vector, inputs: i32, weights: Vector) -> Vector {
         // SAFETY: `self` proves that the CPU has the extension.
-        unsafe { sdot_by_lane(sums.into(), weights.into(), f32::from_bits(inputs as u32)) }.simd_into(self.neon)
+        unsafe { sdot_by_group(sums.into(), weights.into(), f32::from_bits(inputs as u32)) }.simd_into(self.neon)
+    }
+
+    #[inline(always)]
+    fn multiply_lane(self, sums: Vector, inputs: Vector, lane: usize, weights: Vector) -> Vector {
+        let (sums, weights, inputs) = (sums.into(), weights.into(), inputs.into());
+        // SAFETY: `self` proves that the CPU has the extension.
+        let sums = unsafe {
+            match lane {
+                0 => sdot_by_lane_0(sums, weights, inputs),
+                1 => sdot_by_lane_1(sums, weights, inputs),
+                2 => sdot_by_lane_2(sums, weights, inputs),
+                _ => sdot_by_lane_3(sums, weights, inputs),
+            }
+        };
+        sums.simd_into(self.neon)
     }
 }
 

@@ -31,6 +31,8 @@ pub(crate) trait Lanes: Simd {
 
     /// Whether [`floor_of_line`](Self::floor_of_line) is a few instructions.
     const ROUNDS_DOWN: bool = false;
+    /// Whether a multiply can take one lane of a vector of four for all its lanes.
+    const MULTIPLIES_BY_LANE: bool = false;
 
     /// `floor(x * coarse + (x * fine + intercept))` for f32 constants given as bits, where each of the two multiply-adds
     /// rounds down.

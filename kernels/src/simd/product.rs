@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use fearless_simd::prelude::*;
 
-use super::{Lanes, load};
+use super::{Lanes, load, opaque, unroll};
 
 /// The accumulators of `ROWS` output pixels and `VECTORS` vectors of channels. Floats are held as bits.
 pub(crate) type Tile<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::i32s; VECTORS]; ROWS];
@@ -26,8 +26,6 @@ macro_rules! integer_operands {
             type Source = i8;
             const OFFSET: i32 = $offset;
             const RANGE: [i32; 2] = [Self::MIN as i32, Self::MAX as i32];
-
-
 
             #[inline(always)]
             fn from_integer(value: i32) -> Self {
@@ -97,6 +95,18 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
         self.multiply_add(sums, Vector::<Self>::splat(self.simd(), inputs), weights)
     }
 
+    /// Like [`multiply_group`](Self::multiply_group), with the group in one lane of `inputs`.
+    #[inline(always)]
+    fn multiply_lane(
+        self,
+        sums: Vector<Self>,
+        inputs: Vector<Self>,
+        lane: usize,
+        weights: Vector<Self>,
+    ) -> Vector<Self> {
+        self.multiply_group(sums, inputs[lane], weights)
+    }
+
     /// Lane `i` of the results, taken in order, holds element `i` of the first `DEPTH` rows as `Weight`s. That
     /// covers `DEPTH` vectors; the remaining results are unspecified.
     fn interleave(self, rows: [&[Self::Source]; 4]) -> [Vector<Self>; 4];
@@ -141,7 +151,34 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
     ) {
         let simd = self.simd();
         let mut offsets: [usize; PIXELS] = std::array::from_fn(|pixel| from.offset + pixel * from.apart);
-        for step in 0..from.steps {
+        let mut first = 0;
+        // One load serves a row for four steps, if each row can have a register. That matters to cores that run in order.
+        if const { Self::Simd::MULTIPLIES_BY_LANE && ROWS * (VECTORS + 1) + 2 <= Self::Simd::REGISTERS } {
+            while first + 4 <= from.steps {
+                let mut inputs = [Vector::<Self>::splat(simd, 0); ROWS];
+                for (inputs, row) in inputs.iter_mut().zip(from.rows) {
+                    // SAFETY: the caller vouches for the inputs of these steps.
+                    [*inputs] = unsafe { read_vectors(simd, row.add(offsets[0])) };
+                }
+                unroll::<16>(
+                    #[inline(always)]
+                    |index| {
+                        let (lane, vector) = (index / VECTORS, index % VECTORS);
+                        if lane < 4 {
+                            // Such cores are also slow to load a pair of vectors.
+                            let at = opaque((first + lane) * from.weight_stride + vector * 4 * Self::Simd::LANES);
+                            // SAFETY: the caller vouches for this step's weights.
+                            let [weights] = unsafe { read_vectors(simd, from.weights.add(at)) };
+                            for (sums, inputs) in tile.iter_mut().zip(inputs) {
+                                sums[vector] = self.multiply_lane(sums[vector], inputs, lane, weights);
+                            }
+                        }
+                    },
+                );
+                (first, offsets[0]) = (first + 4, opaque(offsets[0] + 16));
+            }
+        }
+        for step in first..from.steps {
             if VECTORS > 1 && ROWS > 1 && PIXELS == 1 {
                 simd.prefetch(from.ahead.wrapping_add(step * 64));
             }
@@ -160,7 +197,7 @@ pub(crate) trait Product: Copy + Send + Sync + 'static {
                     *sum = self.multiply_group(*sum, group, weights[vector]);
                 }
             }
-            offsets = offsets.map(|offset| super::opaque(offset + 4));
+            offsets = offsets.map(|offset| opaque(offset + 4));
         }
     }
 }
