@@ -39,6 +39,7 @@ pub use diff::{Change, Statement, diff};
 pub use error::Error;
 /// Layer graphs: their builder, descriptors and importers.
 pub use layer_graph as layers;
+pub use layer_graph::Limits;
 pub use layer_graph::tflite::Options as ImportOptions;
 pub use lowering::Options as LowerOptions;
 pub use model::Model;

@@ -5,7 +5,7 @@ mod support;
 use schemas::tflite::{self as fb, Builtin};
 use support::tflite::Writer;
 use tosakit::DType::{self, Bool, F32, I16, I32};
-use tosakit::{Engine, ImportOptions, Model, Options, Tensor};
+use tosakit::{Engine, ImportOptions, Limits, Model, Options, Tensor};
 
 /// Runs the file once for each of `expected`, on each engine.
 #[track_caller]
@@ -64,6 +64,12 @@ fn a_loop_that_slices_at_its_counter_is_unrolled() {
     });
     gives(&file, &[Tensor::new([3], &[1f32, 2.0, 3.0])], &[&[12.0, 13.0, 14.0]]);
     assert!(!lowered(&file).contains("while_loop"));
+
+    let lower = |limits| Model::from_bytes(&file, &ImportOptions { limits, ..Default::default() })?.lower();
+    assert!(lower(Limits { max_unrolled: 3, ..Default::default() }).is_ok());
+    let refusal = |limits| lower(limits).unwrap_err().to_string();
+    assert!(refusal(Limits { max_unrolled: 2, ..Default::default() }).contains("over 2 iterations; --max-unrolled"));
+    assert!(refusal(Limits { max_operators: 12, ..Default::default() }).contains("--max-operators"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use crate::picture::Page;
-use crate::{Engine, Error, ImportOptions, Model, Options, Shape, Target, tosa};
+use crate::{Engine, Error, ImportOptions, Limits, Model, Options, Shape, Target, tosa};
 
 #[derive(Args)]
 pub struct Source {
@@ -25,11 +25,18 @@ pub struct Source {
     /// Take only the part that ends with this layer; may be repeated
     #[arg(long, value_name = "LAYER")]
     until: Vec<String>,
+    /// The operators that the model may unroll to
+    #[arg(long, default_value_t = Limits::default().max_operators, value_name = "N", help_heading = "Limits")]
+    max_operators: usize,
+    /// The iterations, time steps or detections that one layer may unroll to
+    #[arg(long, default_value_t = Limits::default().max_unrolled, value_name = "N", help_heading = "Limits")]
+    max_unrolled: usize,
 }
 
 impl Source {
     pub fn open(&self) -> Result<Model, Error> {
-        let options = ImportOptions { shapes: self.shape.clone(), signature: self.signature.clone() };
+        let limits = Limits { max_operators: self.max_operators, max_unrolled: self.max_unrolled };
+        let options = ImportOptions { shapes: self.shape.clone(), signature: self.signature.clone(), limits };
         let model = Model::open(&self.file, &options)?;
         if self.from.is_empty() && self.until.is_empty() {
             return Ok(model);
@@ -79,10 +86,10 @@ pub struct Machine {
     #[arg(long, default_value = "1", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: u16,
     /// The iterations that all loops together may take in one inference
-    #[arg(long, default_value_t = Options::default().max_iterations, value_name = "N")]
+    #[arg(long, default_value_t = Options::default().max_iterations, value_name = "N", help_heading = "Limits")]
     max_iterations: u64,
     /// The memory that the intermediate tensors and outputs of one inference may take
-    #[arg(long, default_value_t = Options::default().max_memory >> 20, value_name = "MIB")]
+    #[arg(long, default_value_t = Options::default().max_memory >> 20, value_name = "MIB", help_heading = "Limits")]
     max_memory: usize,
 }
 

@@ -6,21 +6,15 @@ use tensor::TensorType;
 use super::Site;
 use crate::{Gate, LayerKind, Lstm, Parameter, Reason, Svdf, TensorInfo, ensure, refuse};
 
-/// A sequence is unrolled.
-const MAX_TIME_STEPS: usize = 4096;
-
 impl Site<'_> {
     pub fn lstm(&self, kind: &LayerKind) -> Result<Vec<TensorInfo>, Reason> {
         self.arity(3..=3)?;
         let (cell, input) = (kind.lstm().expect("the layer is an LSTM"), self.inputs[0]);
-        let [batch, steps, depth] = match (kind, self.dims(0)) {
-            (LayerKind::UnidirectionalSequenceLstm { time_major: true, .. }, dims) => {
-                dims.map(|[t, n, c]| [n, t, c])?
-            }
-            (LayerKind::UnidirectionalSequenceLstm { .. }, dims) => dims?,
-            _ => self.dims(0).map(|[n, c]| [n, 1, c])?,
+        let [batch, depth] = match kind {
+            LayerKind::UnidirectionalSequenceLstm { time_major: true, .. } => self.dims(0).map(|[_, n, c]| [n, c])?,
+            LayerKind::UnidirectionalSequenceLstm { .. } => self.dims(0).map(|[n, _, c]| [n, c])?,
+            _ => self.dims(0)?,
         };
-        ensure!(steps <= MAX_TIME_STEPS, "{steps} time steps are over the limit of {MAX_TIME_STEPS}");
         let dtype = match (kind, input.dtype) {
             (LayerKind::QuantizedLstm(_), U8) => self.basic_cell(cell).map(|()| U8)?,
             (LayerKind::Lstm(_) | LayerKind::UnidirectionalSequenceLstm { .. }, F32) => F32,

@@ -3,9 +3,6 @@ use tensor::{DType, Shape, Window};
 use super::{MAX_STEP, Site};
 use crate::{DetectionPostProcess, Pooling, Reason, Resize, ResizeMethod, TensorInfo, ensure};
 
-/// Each detection is a round of operators in TOSA.
-const MAX_DETECTIONS: usize = 4096;
-
 impl Site<'_> {
     pub fn pooling<const N: usize>(&self, pooling: &Pooling<[Window; N]>) -> Result<TensorInfo, Reason> {
         let mut shape = self.only()?.shape.clone();
@@ -40,7 +37,7 @@ impl Site<'_> {
         let shapes = [0, 1, 2].map(|input| &self.inputs[input].shape);
         ensure!(fits, "boxes, scores and anchors {shapes:?} do not fit {} classes in a batch of 1", detection.classes);
         let count = detection.max_detections.saturating_mul(detection.max_classes_per_detection);
-        ensure!((1..=MAX_DETECTIONS).contains(&count), "needs from 1 to {MAX_DETECTIONS} detections, found {count}");
+        ensure!(count > 0, "allows no detection");
         ensure!(detection.detections_per_class > 0 || !detection.regular_nms, "allows no detection of any class");
         let threshold = detection.iou_threshold;
         ensure!(threshold > 0.0 && threshold <= 1.0, "the overlap threshold {threshold} must be above 0 and at most 1");

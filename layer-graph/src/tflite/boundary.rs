@@ -9,8 +9,13 @@ use crate::{Evaluator, Graph, Reason, TensorInfo, ensure, refuse};
 
 pub(super) fn import(file: &[u8], model: fb::Model, options: &Options, evaluate: Evaluator) -> Result<Graph, Error> {
     let signature = options.signature.as_deref().map(|key| signature(model, key)).transpose()?;
-    let mut importer =
-        Importer::new(file, model, signature.map_or(0, |signature| signature.subgraph() as i32), evaluate)?;
+    let mut importer = Importer::new(
+        file,
+        model,
+        signature.map_or(0, |signature| signature.subgraph() as i32),
+        options.limits,
+        evaluate,
+    )?;
     let [inputs, outputs]: [Vec<i32>; 2] = match signature {
         Some(signature) => [signature.inputs(), signature.outputs()]
             .map(|ports| ports.into_iter().flatten().map(|port| port.tensor() as i32).collect()),

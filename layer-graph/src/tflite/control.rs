@@ -6,9 +6,6 @@ use super::operator::{Operator, options};
 use super::subgraph::Value;
 use crate::*;
 
-/// The iterations of a loop that is unrolled.
-const MAX_UNROLLED: usize = 4096;
-
 type Values = Result<Vec<Value>, Reason>;
 
 impl Operator<'_, '_> {
@@ -92,8 +89,13 @@ impl Operator<'_, '_> {
     /// A loop whose shapes or slices depend on its counter can still be unrolled.
     fn repeat(&mut self, condition: i32, body: i32) -> Values {
         let arguments = self.arguments()?;
-        self.rolled(condition, body, &arguments)
-            .or_else(|reason| self.unrolled(condition, body, arguments).ok_or(reason))
+        self.rolled(condition, body, &arguments).or_else(|reason| {
+            let before = self.importer.builder.clone();
+            self.unrolled(condition, body, arguments).map_err(|unrolled| {
+                self.importer.builder = before;
+                Reason(format!("{reason}; and unrolled, {unrolled}"))
+            })
+        })
     }
 
     fn rolled(&mut self, condition: i32, body: i32, arguments: &[Value]) -> Values {
@@ -112,20 +114,16 @@ impl Operator<'_, '_> {
         Ok(arguments.iter().zip(is_carried).map(result).collect())
     }
 
-    fn unrolled(&mut self, condition: i32, body: i32, mut values: Vec<Value>) -> Option<Vec<Value>> {
-        let before = self.importer.builder.clone();
-        for _ in 0..=MAX_UNROLLED {
-            match self.importer.inline(condition, &values).ok().and_then(|results| self.decision(results.first())) {
-                Some(false) => return Some(values),
-                Some(true) => match self.importer.inline(body, &values) {
-                    Ok(next) => values = next,
-                    Err(_) => break,
-                },
-                None => break,
+    fn unrolled(&mut self, condition: i32, body: i32, mut values: Vec<Value>) -> Values {
+        for _ in 0..=self.importer.limits.max_unrolled {
+            let results = self.importer.inline(condition, &values)?;
+            match self.decision(results.first()) {
+                Some(false) => return Ok(values),
+                Some(true) => values = self.importer.inline(body, &values)?,
+                None => refuse!("its condition is not a constant"),
             }
         }
-        self.importer.builder = before;
-        None
+        refuse!("it {}", self.importer.limits.past_unrolling("iterations"))
     }
 }
 

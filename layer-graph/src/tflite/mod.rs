@@ -13,7 +13,7 @@ mod tensors;
 use schemas::tflite as fb;
 use tensor::Shape;
 
-use crate::{Evaluator, Graph, Reason, Refusal};
+use crate::{Evaluator, Graph, Limits, Reason, Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,13 +29,14 @@ pub enum Error {
     Layer(#[from] Refusal),
 }
 
-/// What the file leaves open.
+/// What the file leaves open, and how far it may grow.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Shapes of inputs, by name. Without one, an open batch is 1 and any other open dimension is an error.
     pub shapes: Vec<(String, Shape)>,
     /// The signature to import, with its inputs and outputs in its order, instead of subgraph 0.
     pub signature: Option<String>,
+    pub limits: Limits,
 }
 
 /// Whether a file says that it is a TFLite model.

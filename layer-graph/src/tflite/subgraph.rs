@@ -13,8 +13,6 @@ use crate::*;
 /// The elements that a layer of shape arithmetic may add to its inputs'.
 const FOLDING_GROWTH: usize = 64;
 const MAX_NESTING: usize = 32;
-/// In all calls of all subgraphs.
-const MAX_OPERATORS: usize = 1 << 20;
 
 /// What a tensor of the file stands for.
 #[derive(Clone)]
@@ -47,6 +45,8 @@ pub(super) struct Importer<'a> {
     evaluate: Evaluator,
     pub builder: Builder,
     frame: Frame<'a>,
+    pub limits: Limits,
+    /// In all calls of all subgraphs.
     operators: usize,
     /// By subgraph and tensor, so that every call of a subgraph shares them.
     constants: RefCell<HashMap<[i32; 2], Tensor>>,
@@ -59,7 +59,13 @@ pub(super) struct Importer<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(file: &'a [u8], model: fb::Model<'a>, index: i32, evaluate: Evaluator) -> Result<Self, Reason> {
+    pub fn new(
+        file: &'a [u8],
+        model: fb::Model<'a>,
+        index: i32,
+        limits: Limits,
+        evaluate: Evaluator,
+    ) -> Result<Self, Reason> {
         Ok(Self {
             file,
             model,
@@ -71,6 +77,7 @@ impl<'a> Importer<'a> {
                 values: HashMap::new(),
                 depth: 0,
             },
+            limits,
             operators: 0,
             constants: RefCell::default(),
             budget: RefCell::default(),
@@ -93,7 +100,7 @@ impl<'a> Importer<'a> {
     pub fn import_operators(&mut self) -> Result<(), Reason> {
         for table in self.frame.subgraph.operators().into_iter().flatten() {
             self.operators += 1;
-            ensure!(self.operators <= MAX_OPERATORS, "the model has over {MAX_OPERATORS} operators, with its calls");
+            self.limits.check_operators(self.operators)?;
             let outputs: Vec<i32> = table.outputs().into_iter().flatten().collect();
             let mut operator = Operator::new(self, table)?;
             let imported = operator.import().and_then(|values| {
