@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -20,16 +21,21 @@ pub enum Model {
 impl Model {
     /// Reads a `.tflite`, `.armnn`, layer-graph JSON, `.tosa` or TOSA text file. The format is told from the content.
     pub fn open(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Self, Error> {
-        let read = || Self::from_bytes(&std::fs::read(&path)?, options);
+        let read = || Self::parse(std::fs::read(&path)?.into(), options);
         read().map_err(|error| Error::in_file(path.as_ref(), error))
     }
 
     pub fn from_bytes(file: &[u8], options: &ImportOptions) -> Result<Self, Error> {
-        if tflite::is_tflite(file) {
-            return Ok(Self::Layers(tflite::import(file, options, native::evaluate)?));
-        }
-        let model = if flatbuffer::is_tosa(file) {
-            flatbuffer::read(file)?.into()
+        Self::parse(file.into(), options)
+    }
+
+    fn parse(contents: Cow<[u8]>, options: &ImportOptions) -> Result<Self, Error> {
+        let file = &*contents;
+        let is_tflite = tflite::is_tflite(file);
+        let model = if is_tflite {
+            tflite::import(file, options, native::evaluate)?.into()
+        } else if flatbuffer::is_tosa(file) {
+            flatbuffer::read_owned(contents.into_owned())?.into()
         } else if text::is_text(file) {
             text::read(file)?.into()
         } else if json::is_json(file) {
@@ -39,10 +45,13 @@ impl Model {
         } else {
             return Err(Error::UnknownFormat(tensor::stand_in(file).unwrap_or_else(|| other_format(file))));
         };
-        if !options.shapes.is_empty() || options.signature.is_some() {
+        if !is_tflite && (!options.shapes.is_empty() || options.signature.is_some()) {
             return Err(Error::Usage(
                 "only a .tflite model has open shapes and signatures; leave out --shape and --signature".into(),
             ));
+        }
+        if let Self::Layers(graph) = &model {
+            options.limits.check(graph).map_err(|reason| Error::Usage(reason.to_string()))?;
         }
         Ok(model)
     }

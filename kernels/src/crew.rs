@@ -63,13 +63,6 @@ impl Crew {
         Self { scratch: vec![Buffer::default(); 1 + helpers.len()], helpers }
     }
 
-    /// Makes room for kernels that need this much scratch memory.
-    pub fn reserve(&mut self, scratch_bytes: usize) {
-        if self.scratch[0].len() < scratch_bytes {
-            self.scratch.fill_with(|| Buffer::zeroed(scratch_bytes));
-        }
-    }
-
     /// Each thread always takes the same part of the rows, which its cache is likely to hold from the kernel before.
     pub fn run(
         &mut self,
@@ -78,6 +71,9 @@ impl Crew {
         inputs: &[&[u8]],
         output: &mut [u8],
     ) -> Result<(), Violation> {
+        if self.scratch[0].len() < footprint.scratch_bytes {
+            self.scratch.fill_with(|| Buffer::zeroed(footprint.scratch_bytes));
+        }
         let rows = output.len().div_ceil(footprint.row_bytes);
         let threads = self.scratch.len().min(rows).min(footprint.work / MIN_WORK_PER_THREAD);
         if threads <= 1 {

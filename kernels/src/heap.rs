@@ -11,6 +11,8 @@ pub fn prefer_huge_pages() {
         const OWN_MAPPING: i32 = 32 << 20;
         // SAFETY: these calls only tune the allocator and advise the kernel. The block is never accessed.
         unsafe {
+            // Planning frees many small blocks, which these lists would only have to merge later.
+            libc::mallopt(libc::M_MXFAST, 0);
             libc::mallopt(libc::M_MMAP_THRESHOLD, OWN_MAPPING);
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * RESERVE as i32);
             // One large step makes the heap grow by the whole reserve. Later steps are ordinary again.

@@ -54,8 +54,8 @@ impl Rearrange {
             return self.view.read(source, first, output, |word| word);
         };
         while !output.is_empty() {
-            let count = (rows - first / columns % rows).min(output.len() / columns);
-            let target = output.split_off_mut(..count * columns).expect("a part of the output");
+            let count = (rows - first / columns % rows).min(output.len().div_ceil(columns));
+            let target = output.split_off_mut(..count * columns).expect("the output has whole rows");
             if count < side {
                 self.view.read(source, first, target, |word| word);
             } else {

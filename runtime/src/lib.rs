@@ -5,6 +5,8 @@
 //! - [`native`] plans a layer graph onto the same kernels. It never sees the lowering, which is what makes comparing
 //!   the two a check.
 
+#![forbid(unsafe_code)]
+
 mod error;
 pub mod interpreter;
 pub mod native;

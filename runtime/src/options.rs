@@ -18,6 +18,9 @@ pub struct Options {
     pub max_iterations: u64,
     /// The bytes that a graph's intermediate tensors may take.
     pub max_memory: usize,
+    /// Says that there will be only one run. That run then packs each layer's weights as it comes to them, which takes less
+    /// memory and less time than packing all beforehand.
+    pub runs_once: bool,
     custom: HashMap<(String, String), Arc<CustomOperator>>,
 }
 
@@ -48,6 +51,7 @@ impl Default for Options {
             threads: NonZeroUsize::MIN,
             max_iterations: 1_000_000,
             max_memory: 8usize.saturating_mul(1 << 30),
+            runs_once: false,
             custom: HashMap::new(),
         }
     }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::cli::files;
+use crate::cli::{archive, files};
 use crate::{Error, InputSource, Port, Tensor};
 
 #[derive(Args)]
 pub struct Inputs {
-    /// A .npy file, or a folder of them, for each input: in order, or as NAME=FILE
+    /// A .npy or .npz file, or a folder of them, for each input: in order, or as NAME=FILE. One .npz may hold all
     #[arg(long = "input", short = 'i', value_name = "[NAME=]FILE")]
     files: Vec<PathBuf>,
 }
@@ -21,9 +21,23 @@ impl Inputs {
         self.files.is_empty()
     }
 
+    pub fn has_folder(&self) -> bool {
+        let is_folder = |argument: &PathBuf| {
+            let text = argument.to_str().unwrap_or_default();
+            argument.is_dir() || text.match_indices('=').any(|(at, _)| Path::new(&text[at + 1..]).is_dir())
+        };
+        self.files.iter().any(is_folder)
+    }
+
     /// The file of each port. Those without a name fill the remaining ports in order.
     fn paths(&self, ports: &[Port]) -> Result<Vec<&Path>, Error> {
         let list = || ports.iter().map(|port| format!("\n  {:?}: {}", port.name, port.ty)).collect::<String>();
+        if let [only] = &self.files[..]
+            && ports.len() > 1
+            && holds_archives(only)
+        {
+            return Ok(vec![only; ports.len()]);
+        }
         if self.files.len() != ports.len() {
             return Err(Error::Usage(format!(
                 "expected {} --input, found {}; the inputs are:{}",
@@ -57,9 +71,9 @@ impl Inputs {
         let Some(first) = folders.next() else {
             return Ok(vec![InputSet { name: None, files: paths.into_iter().map(PathBuf::from).collect() }]);
         };
-        let names = tensor_files(first)?;
+        let names = input_files(first)?;
         for folder in folders {
-            if let Some(name) = tensor_files(folder)?.symmetric_difference(&names).next() {
+            if let Some(name) = input_files(folder)?.symmetric_difference(&names).next() {
                 return Err(Error::Usage(format!(
                     "{name:?} is in only one of {first:?} and {folder:?}; add or remove it"
                 )));
@@ -82,7 +96,13 @@ pub struct InputSet {
 
 impl InputSet {
     pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
-        self.files.iter().zip(ports).map(|(path, port)| files::read_tensor(path, &port.ty)).collect()
+        let read = |(position, (path, port)): (usize, (&PathBuf, &Port))| {
+            if !archive::is_archive(path) {
+                return files::read_tensor(path, &port.ty);
+            }
+            archive::read_input(path, position, port, self.files.iter().filter(|&other| other == path).count() == 1)
+        };
+        self.files.iter().zip(ports).enumerate().map(read).collect()
     }
 }
 
@@ -108,19 +128,31 @@ impl InputSource for InputFiles {
 
 /// A folder's tensors in the order that they were dumped in, which has `9` before `10`.
 pub fn dump_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut files: Vec<PathBuf> = tensor_files(folder)?.iter().map(|name| folder.join(name)).collect();
+    let mut files: Vec<PathBuf> = tensor_files(folder, ".npy")?.iter().map(|name| folder.join(name)).collect();
     alphanumeric_sort::sort_path_slice(&mut files);
     Ok(files)
 }
 
-/// The names of a folder's `.npy` files, other than hidden ones.
-fn tensor_files(folder: &Path) -> Result<BTreeSet<OsString>, Error> {
+fn holds_archives(path: &Path) -> bool {
+    archive::is_archive(path)
+        || input_files(path).is_ok_and(|names| names.iter().all(|name| archive::is_archive(name.as_ref())))
+}
+
+/// A folder's `.npy` files, or if it has none, its `.npz` files.
+fn input_files(folder: &Path) -> Result<BTreeSet<OsString>, Error> {
+    tensor_files(folder, ".npy").or_else(|error| tensor_files(folder, ".npz").map_err(|_| error))
+}
+
+/// The names of a folder's files with this ending, other than hidden ones.
+fn tensor_files(folder: &Path, ending: &str) -> Result<BTreeSet<OsString>, Error> {
     let list =
         || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<BTreeSet<_>>>();
     let mut names = list().map_err(|error| Error::in_file(folder, error))?;
-    names.retain(|name| name.as_encoded_bytes().ends_with(b".npy") && !name.as_encoded_bytes().starts_with(b"."));
+    names.retain(|name| {
+        name.as_encoded_bytes().ends_with(ending.as_bytes()) && !name.as_encoded_bytes().starts_with(b".")
+    });
     if names.is_empty() {
-        Err(Error::in_file(folder, Error::Usage("holds no .npy file; name the folder that has them".into())))
+        Err(Error::in_file(folder, Error::Usage(format!("holds no {ending} file; name the folder that has them"))))
     } else {
         Ok(names)
     }

@@ -1,6 +1,7 @@
 //! The `tosakit` command, as a function, for each program that provides it: ours, and the Python package's script.
 
 mod advice;
+mod archive;
 mod arguments;
 mod commands;
 mod files;

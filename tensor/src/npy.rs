@@ -131,7 +131,7 @@ mod tests {
     #[test]
     fn every_type_survives_a_round_trip() {
         for dtype in DType::ALL {
-            for shape in [Shape::from([]), [3].into(), [2, 1, 2].into()] {
+            for shape in [Shape::from([]), [3].into(), [2, 1, 2].into(), [0].into(), [2, 0, 3].into()] {
                 let tensor = Tensor::from_ints(TensorType::new(dtype, &shape), (1..).take(shape.count()));
                 let mut bytes = Vec::new();
                 write(&tensor, &mut bytes).unwrap();
@@ -153,6 +153,8 @@ mod tests {
         let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
         let bytes = file(header, &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0]);
         assert_eq!(read(&bytes, &TensorType::new(DType::I16, [2, 3])).unwrap().ints(), [1, 2, 3, 4, 5, 256]);
+        let empty = file(&header.replace("(2, 3)", "(2, 0, 3)"), &[]);
+        assert_eq!(read_any(&empty).unwrap(), Tensor::new::<i16>([2, 0, 3], &[]));
     }
 
     #[test]

@@ -2,10 +2,11 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 /// The extents of a row-major tensor. A scalar has none.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Shape(Vec<usize>);
+pub struct Shape(SmallVec<[usize; 4]>);
 
 impl Shape {
     pub fn rank(&self) -> usize {
@@ -77,7 +78,7 @@ impl Shape {
 
     /// Calls `visit` on every index in row-major order, until it fails.
     pub fn try_for_each_index<E>(&self, mut visit: impl FnMut(&[usize]) -> Result<(), E>) -> Result<(), E> {
-        let mut index = vec![0; self.rank()];
+        let mut index = Self(smallvec![0; self.rank()]);
         for _ in 0..self.count() {
             visit(&index)?;
             for (i, &extent) in index.iter_mut().zip(self.iter()).rev() {
@@ -109,12 +110,14 @@ fn product(extents: &[usize]) -> usize {
 impl Deref for Shape {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
         &self.0
     }
 }
 
 impl DerefMut for Shape {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [usize] {
         &mut self.0
     }
@@ -128,19 +131,19 @@ impl FromIterator<usize> for Shape {
 
 impl From<Vec<usize>> for Shape {
     fn from(extents: Vec<usize>) -> Self {
-        Self(extents)
+        Self(extents.into())
     }
 }
 
 impl From<&[usize]> for Shape {
     fn from(extents: &[usize]) -> Self {
-        Self(extents.to_vec())
+        Self(SmallVec::from_slice(extents))
     }
 }
 
 impl<const N: usize> From<[usize; N]> for Shape {
     fn from(extents: [usize; N]) -> Self {
-        Self(extents.to_vec())
+        extents[..].into()
     }
 }
 

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::{NoUninit, Pod};
+use bytes::Bytes;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +57,14 @@ pub enum DataError {
 #[derive(Clone)]
 pub struct Tensor {
     ty: TensorType,
-    data: Arc<Buffer>,
+    data: Elements,
+}
+
+#[derive(Clone)]
+enum Elements {
+    Own(Arc<Buffer>),
+    /// A part of a file that was read whole, which it keeps in memory.
+    InFile(Bytes),
 }
 
 impl Tensor {
@@ -68,7 +76,7 @@ impl Tensor {
     }
 
     pub fn zeros(ty: TensorType) -> Self {
-        Self { data: Arc::new(Buffer::zeroed(ty.bytes())), ty }
+        Self { data: Elements::Own(Arc::new(Buffer::zeroed(ty.bytes()))), ty }
     }
 
     /// Copies little-endian elements of [`DType::size`] bytes each. Any nonzero boolean is true.
@@ -87,6 +95,16 @@ impl Tensor {
             _ => {}
         }
         Ok(tensor)
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), but shares the bytes where they can be used as they lie.
+    pub fn from_shared(ty: TensorType, bytes: Bytes) -> Result<Self, DataError> {
+        let size = ty.dtype.size();
+        let takes_any_bits = ty.dtype.bits() as usize == 8 * size;
+        if takes_any_bits && bytes.len() == ty.bytes() && bytes.as_ptr().addr().is_multiple_of(size) {
+            return Ok(Self { ty, data: Elements::InFile(bytes) });
+        }
+        Self::from_bytes(ty, &bytes)
     }
 
     /// Integer types keep the low bits of each value; float types round it.
@@ -130,7 +148,7 @@ impl Tensor {
     #[track_caller]
     fn from_storage<T: NoUninit>(ty: TensorType, values: &[T]) -> Self {
         assert_eq!(size_of_val(values), ty.bytes(), "the data must fill {ty}");
-        Self { ty, data: Arc::new(Buffer::copy_of(values)) }
+        Self { ty, data: Elements::Own(Arc::new(Buffer::copy_of(values))) }
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -145,15 +163,30 @@ impl Tensor {
         &self.ty.shape
     }
 
-    /// The elements' bytes, aligned to a cache line.
+    /// The elements' bytes. They start on a cache line, or if they were [shared](Self::from_shared), on an element.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.data
+        match &self.data {
+            Elements::Own(buffer) => buffer,
+            Elements::InFile(bytes) => bytes,
+        }
+    }
+
+    /// The same tensor, starting on a cache line.
+    pub fn aligned(&self) -> Self {
+        match &self.data {
+            Elements::Own(_) => self.clone(),
+            Elements::InFile(bytes) => Self::from_storage(self.ty.clone(), bytes),
+        }
     }
 
     /// Copies the elements first if another tensor shares them.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        Arc::<Buffer>::make_mut(&mut self.data)
+        if let Elements::InFile(_) = self.data {
+            *self = self.aligned();
+        }
+        let Elements::Own(buffer) = &mut self.data else { unreachable!("it was just copied") };
+        Arc::<Buffer>::make_mut(buffer)
     }
 
     /// The elements, if their type is `T`.
@@ -319,7 +352,7 @@ fn round_to_odd(value: f64) -> f32 {
 /// Equal types and equal bits.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
-        self.ty == other.ty && (Arc::ptr_eq(&self.data, &other.data) || self.bytes() == other.bytes())
+        self.ty == other.ty && (std::ptr::eq(self.bytes(), other.bytes()) || self.bytes() == other.bytes())
     }
 }
 
@@ -365,6 +398,18 @@ mod tests {
         assert!(matches!(read(DType::I16, &[0; 3]), Err(DataError::Length { expected: 4, found: 3, .. })));
         assert!(matches!(read(DType::I4, &[0, 8]), Err(DataError::Range { value: 8, .. })));
         assert_eq!(read(DType::Bool, &[0, 9]).unwrap().as_slice(), Some(&[false, true][..]));
+    }
+
+    #[test]
+    fn shared_bytes_are_copied_when_misaligned_or_written() {
+        let file = Bytes::from_owner(vec![1, 0, 2, 0, 0, 0]);
+        let at = |start: usize| Tensor::from_shared(TensorType::new(DType::I16, [2]), file.slice(start..start + 4));
+        let [mut first, second] = [0, 1].map(|start| at(start).unwrap());
+        assert_eq!((first.ints(), second.ints()), (vec![1, 2], vec![512, 0]));
+        let lies_in_file = |tensor: &&Tensor| file.as_ptr_range().contains(&tensor.bytes().as_ptr());
+        assert_eq!([&first, &second].into_iter().filter(lies_in_file).count(), 1);
+        first.bytes_mut()[0] = 7;
+        assert_eq!((first.ints(), file[0]), (vec![7, 2], 1));
     }
 
     #[test]

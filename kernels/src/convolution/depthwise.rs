@@ -6,8 +6,7 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice_mut;
-
+use bytemuck::{Zeroable, cast_slice_mut};
 use tensor::{Buffer, DType};
 
 use super::epilogue::{Finish, each_sum};
@@ -95,32 +94,33 @@ impl<P: Product> Depthwise<P> {
         };
         let inputs: Vec<_> = lines.iter().flat_map(|&line| (0..columns.size).map(move |x| input(line, x))).collect();
 
-        let (parts, biases) = (weights::parts::<P::Weight>(&convolution), weights::biases::<P::Narrow>(&convolution));
+        let (parts, biases) =
+            (weights::parts::<P::Weight>(product.simd(), &convolution), weights::biases::<P::Narrow>(&convolution));
         let panel = |start: usize| {
             let end = (start + width).min(period * channels);
             let element = |lane: usize| if P::IS_FLOAT { lane } else { simd::byte_of_lane(lane, P::Simd::LANES) };
             let elements: Vec<usize> = (0..channels).cycle().skip(start % channels).take(end - start).collect();
             let order: Vec<usize> = (0..width).map(|lane| elements[element(lane).min(end - start - 1)]).collect();
-            // Only the first part of the weights is sure to matter.
-            let matters = |part: &[P::Weight], tap: usize| {
-                order.iter().any(|c| weights::is_set(&part[tap * channels + c..][..1]))
-            };
+            // For each part and tap, the weights of the lanes.
+            let in_order = |tap: &[P::Weight]| order.iter().map(|&channel| tap[channel]).collect::<Vec<_>>();
+            let parts: Vec<Vec<_>> = parts.iter().map(|part| part.chunks(channels).map(in_order).collect()).collect();
             let mut terms = Vec::new();
             for (index, part) in parts.iter().enumerate() {
+                // Only the first part is sure to matter.
                 let needed = inputs
                     .iter()
-                    .filter(|(_, taps)| index == 0 || taps.iter().flatten().any(|&tap| matters(part, tap)));
+                    .filter(|(_, taps)| index == 0 || taps.iter().flatten().any(|&tap| weights::is_set(&part[tap])));
                 terms.extend(needed.map(|(offset, taps)| (offset + start * size_of::<P::Narrow>(), taps, part)));
             }
             let mut weights = Buffer::zeroed(terms.len().div_ceil(P::DEPTH) * together * 4 * width);
-            let packed: &mut [P::Weight] = cast_slice_mut(&mut weights);
-            for (index, (_, taps, part)) in terms.iter().enumerate() {
-                for (row, tap) in taps[..together].iter().enumerate().filter_map(|(row, tap)| Some((row, (*tap)?))) {
-                    let lanes =
-                        packed[(index / P::DEPTH * together + row) * width * P::DEPTH..].chunks_exact_mut(P::DEPTH);
-                    lanes
-                        .zip(&order)
-                        .for_each(|(lane, channel)| lane[index % P::DEPTH] = part[tap * channels + channel]);
+            let zeros = vec![P::Weight::zeroed(); width];
+            let rows = terms.chunks(P::DEPTH).flat_map(|terms| (0..together).map(move |row| (terms, row)));
+            for ((terms, row), packed) in rows.zip(cast_slice_mut(&mut weights).chunks_exact_mut(width * P::DEPTH)) {
+                let of =
+                    |at: usize| terms.get(at).and_then(|(_, taps, part)| Some(&part[taps[row]?])).unwrap_or(&zeros);
+                let [a, b, c, d] = [0, 1, 2, 3].map(of);
+                for ((((lane, &a), &b), &c), &d) in packed.chunks_exact_mut(P::DEPTH).zip(a).zip(b).zip(c).zip(d) {
+                    lane.copy_from_slice(&[a, b, c, d][..P::DEPTH]);
                 }
             }
             let group = |terms: &[(usize, _, _)]| std::array::from_fn(|at| terms[at.min(terms.len() - 1)].0 as u32);

@@ -25,7 +25,6 @@ pub struct Requantize {
     pub scales: Scales,
     /// For each channel, bounds on its sums that lie in the domain of its scale.
     pub sum_ranges: Vec<[i32; 2]>,
-
     pub zero_point: i8,
     pub limits: [i8; 2],
 }

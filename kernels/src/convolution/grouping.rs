@@ -32,13 +32,14 @@ pub(super) fn merge(convolution: Convolution, group: usize) -> Convolution {
     }
     let Convolution { windows: [rows, columns], input: [.., depth], ref weights, ref bias, .. } = convolution;
     let channels = bias.shape().count();
-    let zero = Tensor::from_ints(TensorType::new(DType::I8, []), [convolution.weight_zero_point.into()]);
-    let shape = [group, channels * rows.size, columns.reach(group), depth];
-    let weights =
-        Tensor::assemble(shape.into(), &[weights, &zero], |i| match i[2].checked_sub(i[0] * columns.stride) {
-            Some(tap) if tap < columns.size => (0, (i[1] * columns.size + tap) * depth + i[3]),
-            _ => (1, 0),
-        });
-    let bias = Tensor::assemble([group * channels].into(), &[bias], |i| (0, i[0] % channels));
+    let (own, reach) = (columns.size * depth, columns.reach(group));
+    let mut merged = Tensor::zeros(TensorType::new(DType::I8, [group, channels * rows.size, reach, depth]));
+    merged.bytes_mut().fill(convolution.weight_zero_point as u8);
+    for (pixel, runs) in merged.bytes_mut().chunks_mut(channels * rows.size * reach * depth).enumerate() {
+        for (run, weights) in runs.chunks_mut(reach * depth).zip(weights.bytes().chunks(own)) {
+            run[pixel * columns.stride * depth..][..own].copy_from_slice(weights);
+        }
+    }
+    let (weights, bias) = (merged, Tensor::joined(&vec![&bias.reshaped([channels]); group]));
     Convolution { weights, bias, epilogue: convolution.epilogue.repeated(group), ..convolution }
 }

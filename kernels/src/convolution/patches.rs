@@ -29,7 +29,8 @@ impl Patches {
         is_common && weights.dtype() == DType::F32 && 4 * input[3] >= simd::MAX_VECTOR_BYTES
     }
 
-    pub fn new(convolution: Convolution) -> Self {
+    pub fn new(mut convolution: Convolution) -> Self {
+        (convolution.weights, convolution.bias) = (convolution.weights.aligned(), convolution.bias.aligned());
         Self { blank: Buffer::zeroed(4 * convolution.input[3]), convolution }
     }
 

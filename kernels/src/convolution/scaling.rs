@@ -68,18 +68,19 @@ impl Scaling {
                     sums: requantize.sum_ranges[at],
                     zero_point: zero_point.into(),
                 };
-                let all = |method, of: fn(Channel) -> Option<Constants>| {
-                    Some((method, channels.clone().map(channel).map(of).collect::<Option<Vec<_>>>()?))
-                };
+                let cheap = |at: usize| if rounds_down { line(channel(at)) } else { upper_half(channel(at)) };
                 let full = |at: usize| [scales[at].multiplier, scales[at].shift, 0, 0, 0];
-                if rounds_down { all(Method::Line, line) } else { all(Method::UpperHalf, upper_half) }
-                    .unwrap_or_else(|| (Method::Full, channels.clone().map(full).collect()))
+                let mut rows = Vec::with_capacity(channels.size_hint().0);
+                match channels.clone().try_for_each(|at| cheap(at).map(|row| rows.push(row))) {
+                    Some(()) => (if rounds_down { Method::Line } else { Method::UpperHalf }, rows),
+                    None => (Method::Full, channels.map(full).collect()),
+                }
             }
         };
         let mut constants = vec![0; Self::CONSTANTS * rows.len().next_multiple_of(lanes)];
-        for (index, row) in rows.iter().enumerate() {
-            for (constant, &value) in row.iter().enumerate() {
-                constants[(index / lanes * Self::CONSTANTS + constant) * lanes + index % lanes] = value;
+        for (rows, vectors) in rows.chunks(lanes).zip(constants.chunks_mut(Self::CONSTANTS * lanes)) {
+            for (which, vector) in vectors.chunks_mut(lanes).enumerate() {
+                vector.iter_mut().zip(rows).for_each(|(constant, row)| *constant = row[which]);
             }
         }
         let is_signed = limits[0] < zero_point && rows.iter().any(|row| row[NEGATIVE_EXTRA] != 0);
@@ -121,7 +122,6 @@ impl Scaling {
             Method::Line if S::ROUNDS_DOWN => {
                 update!(|sum, coarse: 0, fine: 1, addend: ADDEND| simd.floor_of_line(sum, [coarse, fine, addend]))
             }
-
             Method::UpperHalf if !S::ROUNDS_DOWN => {
                 update!(|sum, multiplier: 0, headroom: 2| simd.mul_high(sum << headroom, multiplier));
                 if self.is_signed {

@@ -179,7 +179,6 @@ unsafe fn convert_runs<S: Lanes, T: Operand>(
         #[inline(always)]
         |at: usize| -> S::i8s {
             // SAFETY: it is used only within `inner` runs.
-
             unsafe { simd::read_vectors::<S, 1>(simd, source.as_ptr().add(at).cast())[0].bitcast() }
         },
     );

@@ -60,30 +60,40 @@ pub(super) fn biases<T: Operand>(convolution: &Convolution) -> Vec<i32> {
 
 /// The weights less their zero point, as one or more tensors that add up to them and each fit the multiplier. A zero
 /// point lies among the weights, so all but the first are nearly all zeros.
-pub(super) fn parts<T: Operand>(convolution: &Convolution) -> Vec<Cow<'_, [T]>> {
+pub(super) fn parts<T: Operand>(simd: impl Lanes, convolution: &Convolution) -> Vec<Cow<'_, [T]>> {
     let (weights, zero_point) = (convolution.weights.bytes(), convolution.weight_zero_point);
     if zero_point == 0 && size_of::<T>() == size_of::<T::Source>() {
         return vec![Cow::Borrowed(cast_slice(weights))];
     }
-    let limits = T::RANGE.map(|limit| limit.clamp(-255, 255) as i16);
-    // What the first `count` parts add up to.
-    let taken = |count: i16, weight: u8| {
-        (i16::from(weight as i8) - zero_point as i16).max(count * limits[0]).min(count * limits[1])
+    let [low, high] = T::RANGE.map(|limit| limit.clamp(-255, 255) as i16);
+    // The first `part` parts add up to as much of a weight as fits `part` times the multiplier's range.
+    let share = move |part: i16, weight: i8| {
+        let taken = |parts: i16| (i16::from(weight) - zero_point as i16).max(parts * low).min(parts * high);
+        taken(part + 1) - taken(part)
     };
-    let extremes =
-        weights.iter().fold([u8::MAX, 0], |[least, most], weight| [least.min(weight ^ 0x80), most.max(weight ^ 0x80)]);
-    let is_needed = |&part: &i16| {
-        part == 0 || extremes.iter().any(|weight| taken(part + 1, weight ^ 0x80) != taken(part, weight ^ 0x80))
-    };
+    let weights: &[i8] = cast_slice(weights);
     let part = |part: i16| {
-        weights.iter().map(|&weight| T::from_integer((taken(part + 1, weight) - taken(part, weight)).into())).collect()
+        let mut shares = vec![T::zeroed(); weights.len()];
+        simd.vectorize(
+            #[inline(always)]
+            || fill(&mut shares, weights, move |weight| T::from_integer(share(part, weight).into())),
+        );
+        shares
     };
-    (0..).take_while(is_needed).map(part).collect()
+    let may_matter = |&part: &i16| part == 0 || share(part, i8::MIN) != 0 || share(part, i8::MAX) != 0;
+    (0..).take_while(may_matter).map(part).map(Cow::Owned).collect()
+}
+
+#[inline(always)]
+fn fill<T>(target: &mut [T], source: &[i8], convert: impl Fn(i8) -> T) {
+    for (to, &from) in target.iter_mut().zip(source) {
+        *to = convert(from);
+    }
 }
 
 /// Whether any bit is.
 pub(super) fn is_set<T: Pod>(values: &[T]) -> bool {
-    cast_slice::<T, u8>(values).iter().fold(0, |bits, byte| bits | byte) != 0
+    cast_slice::<T, u8>(values).chunks(1024).any(|bytes| bytes.iter().fold(0, |bits, byte| bits | byte) != 0)
 }
 
 /// For each step, one group of weights for every lane.
@@ -100,7 +110,7 @@ pub(super) fn dense<P: Product>(
     run: usize,
     inputs: &[usize],
 ) -> Vec<(Panel, PanelWeights)> {
-    let (parts, channels) = (parts::<P::Weight>(convolution), convolution.bias.shape().count());
+    let (parts, channels) = (parts::<P::Weight>(product.simd(), convolution), convolution.bias.shape().count());
     let depth = parts[0].len() / channels;
     let with_weights = |panel: Panel| {
         let of = |part: usize| &parts[part][panel.channels.start * depth..panel.channels.end * depth];

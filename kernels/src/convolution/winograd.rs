@@ -66,7 +66,8 @@ impl<S: Lanes> Winograd<S> {
     pub fn new(simd: S, convolution: Convolution) -> Self {
         let ([_, height, width, channels], depth) = (convolution.output(), convolution.input[3]);
         let firsts: Vec<usize> = (0..channels).step_by(S::LANES).map(|first| first.min(channels - S::LANES)).collect();
-        let (centred, biases) = (weights::parts::<i16>(&convolution).remove(0), weights::biases::<i16>(&convolution));
+        let (centred, biases) =
+            (weights::parts::<i16>(simd, &convolution).remove(0), weights::biases::<i16>(&convolution));
         let with_weights = |panel: Panel| {
             let lanes = panel.channels.clone().map(|lane| firsts[lane / S::LANES] + lane % S::LANES);
             let mut points = [(); POINTS].map(|()| Vec::with_capacity(panel.channels.len() * depth));

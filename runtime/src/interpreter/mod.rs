@@ -45,6 +45,7 @@ impl Planner<'_> {
     fn plan(&mut self, id: RegionId) -> Result<Plan, LoadError> {
         let (machine, region) = (self.machine, &self.machine.graph[id]);
         let mut draft = Draft::new(machine.options.isa);
+        draft.runs_once = machine.options.runs_once && id == RegionId::MAIN;
         let inputs = region.types(&region.inputs).into_iter().map(|ty| draft.input(ty)).collect();
         let variables = self.variable_types.iter().map(|ty| draft.input(ty.clone())).collect();
         let mut scope = Scope { machine, region, values: vec![None; region.values.len()], variables };

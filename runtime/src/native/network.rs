@@ -44,6 +44,7 @@ impl<'a> Network<'a> {
             substitutes: HashMap::new(),
         };
         let (is_main, Probes { observed, substituted }) = (probes.is_some(), probes.unwrap_or(&no_probes));
+        network.draft.runs_once = options.runs_once && is_main;
         let inputs: Vec<_> = graph.inputs().into_iter().map(|slot| network.enter(slot, is_main)).collect();
         network.computed.extend(graph.inputs().into_iter().zip(inputs.iter().copied()));
         network.substitutes = substituted.iter().map(|&slot| (slot, network.enter(slot, is_main))).collect();

@@ -1,14 +1,12 @@
 //! From a draft to a plan: fusion, then a place for every tensor.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use kernels::{Concat, Convolution, Kernel, Rearrange};
-use tensor::{MAX_TENSOR_BYTES, Tensor, TensorType};
+use kernels::{Concat, Kernel, Rearrange};
+use tensor::{MAX_TENSOR_BYTES, TensorType};
 
 use super::draft::Operation;
+use super::packer::Packer;
 use super::storage::Storage;
-use super::{Draft, NodeId, Plan, Step, Work, epilogues, groups, softmax};
+use super::{Draft, NodeId, Plan, Prepared, Step, Work, epilogues, groups, softmax};
 use crate::{LoadError, Options};
 
 impl Draft {
@@ -32,16 +30,13 @@ impl Draft {
             });
         }
 
-        let (mut storage, mut steps, mut scratch_bytes) = (Storage::new(&self.nodes, &output_nodes), Vec::new(), 0);
+        let (mut storage, mut steps) = (Storage::new(&self.nodes, &output_nodes), Vec::new());
         let types: Vec<TensorType> = self.nodes.iter().map(|node| node.ty.clone()).collect();
-        // The steps of an unrolled loop share their packed weights.
-        let mut packed: HashMap<Tensor, (Box<Convolution>, Arc<dyn Kernel>)> = HashMap::new();
+        let mut packer = Packer::new(&self);
         for (index, node) in self.nodes.into_iter().enumerate() {
             let mut results = index..index + 1;
-            let mut kernel = |kernel: Arc<dyn Kernel>, storage: &mut Storage| {
-                scratch_bytes = scratch_bytes.max(kernel.footprint().scratch_bytes);
-                Some(Work::Kernel { footprint: kernel.footprint(), kernel, output: storage.allocate(index) })
-            };
+            let kernel = |kernel, storage: &mut Storage| Some(Work::Kernel { kernel, output: storage.allocate(index) });
+            let compiled = |compiled: Box<dyn Kernel>, storage: &mut Storage| kernel(Prepared::new(compiled), storage);
             let work = match node.operation {
                 Operation::Input(_)
                 | Operation::Constant(_)
@@ -53,23 +48,16 @@ impl Draft {
                 Operation::Join if storage.is_joined_in_place(index) => None,
                 Operation::Join => {
                     let widths = node.inputs.iter().map(|input| types[input.0].bytes()).collect();
-                    kernel(Concat { rows: 1, widths }.compile(self.isa).into(), &mut storage)
+                    compiled(Concat { rows: 1, widths }.compile(self.isa), &mut storage)
                 }
-                Operation::Rearrange(view) => kernel(
-                    Rearrange { view, element_bytes: node.ty.dtype.size() }.compile(self.isa).into(),
-                    &mut storage,
-                ),
-                Operation::Reduce(reduce) => kernel(reduce.compile(self.isa).into(), &mut storage),
-                Operation::Resize(resize) => kernel(resize.compile(self.isa).into(), &mut storage),
-                Operation::Convolution(convolution) => {
-                    let known = packed.get(&convolution.weights).filter(|(known, _)| *known == convolution);
-                    let compiled = known
-                        .map_or_else(|| convolution.clone().compile(self.isa).into(), |(_, kernel)| kernel.clone());
-                    packed.insert(convolution.weights.clone(), (convolution, compiled.clone()));
-                    kernel(compiled, &mut storage)
+                Operation::Rearrange(view) => {
+                    compiled(Rearrange { view, element_bytes: node.ty.dtype.size() }.compile(self.isa), &mut storage)
                 }
-                Operation::MatMul(matmul) => kernel(matmul.compile(self.isa).into(), &mut storage),
-                Operation::Kernel(compiled) => kernel(compiled.into(), &mut storage),
+                Operation::Reduce(reduce) => compiled(reduce.compile(self.isa), &mut storage),
+                Operation::Resize(resize) => compiled(resize.compile(self.isa), &mut storage),
+                Operation::Convolution(convolution) => kernel(packer.prepare(convolution), &mut storage),
+                Operation::MatMul(matmul) => compiled(matmul.compile(self.isa), &mut storage),
+                Operation::Kernel(own) => compiled(own, &mut storage),
                 Operation::Routine(routine, count) => {
                     results = index + 1..index + 1 + count;
                     let input_types = node.inputs.iter().map(|input| types[input.0].clone()).collect();
@@ -91,6 +79,6 @@ impl Draft {
             return Err(LoadError::TooLarge { what: "the graph".into(), bytes, limit });
         }
         let outputs = outputs.into_iter().map(|(node, ty)| (storage.place(node), ty)).collect();
-        Ok(Plan { steps, outputs, arena_bytes: storage.peak(), scratch_bytes })
+        Ok(Plan { steps, outputs, arena_bytes: storage.peak() })
     }
 }

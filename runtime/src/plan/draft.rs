@@ -37,7 +37,6 @@ pub(super) enum Operation {
     /// A view of the input. An epilogue after it may yet change the type of both.
     Rearrange(View),
     Reduce(Reduce),
-
     Kernel(Box<dyn Kernel>),
     /// Holds no tensor itself; the next nodes are its results, in order.
     Routine(Routine, usize),
@@ -49,6 +48,8 @@ pub(super) enum Operation {
 /// A computation as a list of nodes, each after its inputs.
 pub(crate) struct Draft {
     pub isa: Isa,
+    /// Whether the plan will be run only once.
+    pub runs_once: bool,
     pub(super) nodes: Vec<Node>,
     inputs: usize,
     origin: Arc<str>,
@@ -61,6 +62,7 @@ impl Draft {
     pub fn new(isa: Isa) -> Self {
         Self {
             isa,
+            runs_once: false,
             nodes: Vec::new(),
             inputs: 0,
             origin: "".into(),

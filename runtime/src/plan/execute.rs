@@ -13,7 +13,6 @@ use crate::RunError;
 /// The memory that one caller of a [`Plan`] writes to.
 pub(crate) struct Workspace {
     arena: Buffer,
-
     outputs: Vec<Tensor>,
     /// By step: for the two plans of a branch or loop, once they have run.
     nested: Vec<[Option<Workspace>; 2]>,
@@ -50,7 +49,6 @@ impl Plan {
     pub fn workspace(&self) -> Workspace {
         Workspace {
             arena: Buffer::zeroed(self.arena_bytes),
-
             outputs: self.outputs.iter().map(|(_, ty)| Tensor::zeros(ty.clone())).collect(),
             nested: self.steps.iter().map(|_| [None, None]).collect(),
             clock: None,
@@ -66,16 +64,16 @@ impl Plan {
         budget: &mut IterationBudget,
     ) -> Result<(), RunError> {
         let Workspace { arena, outputs, nested, clock } = workspace;
-        crew.reserve(self.scratch_bytes);
         clock.iter_mut().for_each(Vec::clear);
         let mut tick = || clock.iter_mut().for_each(|times| times.push(Instant::now()));
         for (step, nested) in self.steps.iter().zip(nested) {
             tick();
             match &step.work {
-                Work::Kernel { kernel, footprint, output } => {
+                Work::Kernel { kernel, output } => {
                     let (target, memory) = Memory::around(output, inputs, arena, outputs);
                     let operands: SmallVec<[&[u8]; 8]> = step.inputs.iter().map(|place| memory.read(place)).collect();
-                    crew.run(&**kernel, footprint, &operands, target)
+                    kernel
+                        .with(|kernel, footprint| crew.run(kernel, footprint, &operands, target))
                         .map_err(|Violation| RunError::violation(&step.origin))?;
                 }
                 Work::Routine { routine, input_types, outputs: places } => {

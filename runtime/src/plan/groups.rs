@@ -1,7 +1,6 @@
 //! Gathers elementwise nodes into kernels.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use kernels::{Kernel, Lane, LaneOp, Program, View};
 use tensor::DType;
 
@@ -106,7 +105,7 @@ fn describe(draft: &Draft, members: &[NodeId]) -> (Program, Lane, Vec<NodeId>) {
     let root = members[members.len() - 1];
     let ty = draft.ty(root);
     let (mut program, mut inputs) = (Program::default(), Vec::new());
-    let mut lanes: HashMap<NodeId, Lane> = HashMap::new();
+    let mut lanes: HashMap<NodeId, Lane> = HashMap::default();
     for &member in members {
         let node = &draft.nodes[member.0];
         let mut lane = |operand: NodeId| match draft.contents(operand) {

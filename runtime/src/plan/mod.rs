@@ -8,13 +8,13 @@ mod arena;
 mod arithmetic;
 mod compile;
 mod convolutions;
-
 mod draft;
 mod epilogues;
 mod execute;
 mod groups;
 mod memory;
 mod movement;
+mod packer;
 mod scalar;
 mod softmax;
 mod storage;
@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 pub(crate) use draft::{Draft, NodeId};
 pub(crate) use execute::{IterationBudget, Workspace};
-use kernels::{Footprint, Kernel};
+use kernels::{Convolution, Footprint, Isa, Kernel};
 use tensor::{DType, Tensor, TensorType};
 
 use crate::RunError;
@@ -49,7 +49,6 @@ pub(crate) struct Plan {
     steps: Vec<Step>,
     outputs: Vec<(Place, TensorType)>,
     arena_bytes: usize,
-    scratch_bytes: usize,
 }
 
 struct Step {
@@ -61,8 +60,33 @@ struct Step {
 }
 
 enum Work {
-    Kernel { kernel: Arc<dyn Kernel>, footprint: Footprint, output: Place },
+    Kernel { kernel: Prepared, output: Place },
     Routine { routine: Routine, input_types: Vec<TensorType>, outputs: Vec<Place> },
+}
+
+enum Prepared {
+    Compiled(Arc<dyn Kernel>, Footprint),
+    /// Compiled for each use, so that the packed weights of all layers take the same memory in turn.
+    Deferred(Box<Convolution>, Isa),
+}
+
+impl Prepared {
+    fn new(kernel: impl Into<Arc<dyn Kernel>>) -> Self {
+        let kernel = kernel.into();
+        let footprint = kernel.footprint();
+        Self::Compiled(kernel, footprint)
+    }
+
+    #[inline]
+    fn with<R>(&self, user: impl FnOnce(&dyn Kernel, &Footprint) -> R) -> R {
+        match self {
+            Self::Compiled(kernel, footprint) => user(&**kernel, footprint),
+            Self::Deferred(convolution, isa) => {
+                let kernel = convolution.clone().compile(*isa);
+                user(&*kernel, &kernel.footprint())
+            }
+        }
+    }
 }
 
 /// Where a tensor's bytes are during a run.
@@ -87,18 +111,14 @@ pub struct StepInfo {
 
 impl Plan {
     pub fn describe(&self) -> Vec<StepInfo> {
-        let name = |step: &Step| match &step.work {
-            Work::Kernel { footprint, .. } => footprint.name,
-            Work::Routine { routine: Routine::Function(_), .. } => "reference",
-            Work::Routine { routine: Routine::Branch(_), .. } => "branch",
-            Work::Routine { routine: Routine::Loop { .. }, .. } => "loop",
-        };
-        let multiplies =
-            |step: &Step| if let Work::Kernel { kernel, .. } = &step.work { kernel.multiplies() } else { None };
-        let info = |step| StepInfo {
-            kernel: name(step),
-            layers: step.layers.iter().map(|layer| layer.to_string()).collect(),
-            multiplies: multiplies(step),
+        let info = |step: &Step| {
+            let (kernel, multiplies) = match &step.work {
+                Work::Kernel { kernel, .. } => kernel.with(|kernel, footprint| (footprint.name, kernel.multiplies())),
+                Work::Routine { routine: Routine::Function(_), .. } => ("reference", None),
+                Work::Routine { routine: Routine::Branch(_), .. } => ("branch", None),
+                Work::Routine { routine: Routine::Loop { .. }, .. } => ("loop", None),
+            };
+            StepInfo { kernel, layers: step.layers.iter().map(|layer| layer.to_string()).collect(), multiplies }
         };
         self.steps.iter().map(info).collect()
     }

@@ -7,6 +7,9 @@ use super::arena::Arena;
 use super::draft::{Node, Operation};
 use super::{NodeId, Place};
 
+/// A larger constant comes from memory, where its alignment does not matter.
+const MAX_CACHED_BYTES: usize = 1 << 20;
+
 pub(super) struct Storage {
     /// By node: the node that owns its bytes, and which of that one's they are.
     windows: Vec<(usize, Range<usize>)>,
@@ -61,12 +64,15 @@ impl Storage {
         let mut reads_left = vec![0; nodes.len()];
         let readers = nodes.iter().filter(|node| !matches!(node.operation, Operation::Alias | Operation::Part(_)));
         readers.flat_map(|node| &node.inputs).chain(outputs).for_each(|input| reads_left[windows[input.0].0] += 1);
-        let place = |node: &Node| match &node.operation {
+        let place = |(node, &reads): (&Node, &usize)| match &node.operation {
             &Operation::Input(input) => Some(Place::Input(input, 0..node.ty.bytes())),
+            Operation::Constant(tensor) if reads > 0 && tensor.ty().bytes() <= MAX_CACHED_BYTES => {
+                Some(Place::Constant(tensor.aligned()))
+            }
             Operation::Constant(tensor) => Some(Place::Constant(tensor.clone())),
             _ => None,
         };
-        let mut places: Vec<_> = nodes.iter().map(place).collect();
+        let mut places: Vec<_> = nodes.iter().zip(&reads_left).map(place).collect();
         for (index, output) in outputs.iter().enumerate() {
             let (owner, window) = windows[output.0].clone();
             if window.len() == nodes[owner].ty.bytes()

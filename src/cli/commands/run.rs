@@ -44,7 +44,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<Outcome, Error> {
-        let (options, model) = (self.machine.options()?, self.source.open()?);
+        let (mut options, model) = (self.machine.options()?, self.source.open()?);
+        options.runs_once = self.repeat.get() == 1 && !self.inputs.has_folder();
         let load = if self.dump.is_some() { Model::load_observed } else { Model::load_for };
         let loaded = load(&model, self.choice.target, self.engine.engine(), &options);
         let mut runner = loaded.map_err(|error| self.source.blame(error))?;
@@ -79,7 +80,7 @@ impl Run {
         }
 
         let written = written.iter().map(|path| path.to_string_lossy()).zip(outputs.iter().cycle());
-        Ok(Outcome::fine(if self.json {
+        let report = if self.json {
             let entry = |(file, port): (_, &Port)| json!({ "file": file, "name": port.name, "dtype": port.ty.dtype, "shape": port.ty.shape });
             let mut report = json!({ "outputs": written.map(entry).collect::<Vec<_>>() });
             if self.dump.is_some() {
@@ -91,7 +92,10 @@ impl Run {
             let dump =
                 self.dump.iter().map(|folder| format!("{}: {}\n", folder.display(), count(dumped.len(), "tensor")));
             written.map(|(file, port)| format!("{file}: {:?} {}\n", port.name, port.ty)).chain(dump).collect()
-        }))
+        };
+        // The process is about to end, which frees the plan faster.
+        std::mem::forget(runner);
+        Ok(Outcome::fine(report))
     }
 
     fn output_files(&self, runner: &Runner, set: &InputSet) -> Vec<PathBuf> {

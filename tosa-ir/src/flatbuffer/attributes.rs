@@ -169,7 +169,7 @@ pub(super) fn decode(
         fb::Op::CLAMP => {
             let a = table!(attribute_as_clamp);
             let bound = |bytes: Option<Vector<u8>>| {
-                let value = unpack(&TensorType::new(dtype, []), bytes.map_or(&[], |bytes| bytes.bytes()));
+                let value = unpack(&TensorType::new(dtype, []), bytes.into_iter().flatten().collect());
                 value.map(|value| value.floats()[0]).map_err(|error| format!("a bound is damaged: {error}"))
             };
             Op::Clamp { min: bound(a.min_val())?, max: bound(a.max_val())?, nan_mode: nan(a.nan_mode())? }

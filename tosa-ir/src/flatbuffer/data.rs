@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use schemas::tosa as fb;
 use tensor::{DType, DataError, Tensor, TensorType};
 
@@ -38,7 +39,7 @@ pub(super) fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
 }
 
 /// Takes data that a writer padded to a multiple of eight bytes, too. Arm's writers pad an empty shape to eight.
-pub(super) fn unpack(ty: &TensorType, bytes: &[u8]) -> Result<Tensor, DataError> {
+pub(super) fn unpack(ty: &TensorType, mut bytes: Bytes) -> Result<Tensor, DataError> {
     let count = ty.shape.count();
     let expected = match ty.dtype {
         DType::I4 => count.div_ceil(2),
@@ -48,12 +49,12 @@ pub(super) fn unpack(ty: &TensorType, bytes: &[u8]) -> Result<Tensor, DataError>
     if bytes.len() < expected || bytes.len() > expected.max(1).next_multiple_of(8) {
         return Err(DataError::Length { ty: ty.clone(), expected, found: bytes.len() });
     }
-    let bytes = &bytes[..expected];
+    bytes.truncate(expected);
     let little_endian = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | i64::from(byte));
     Ok(match ty.dtype {
         DType::I4 => Tensor::from_ints(ty.clone(), bytes.iter().flat_map(|&b| [b, b >> 4]).take(count).map(i64::from)),
         DType::I48 => Tensor::from_ints(ty.clone(), bytes.chunks(6).map(little_endian)),
-        _ => Tensor::from_bytes(ty.clone(), bytes)?,
+        _ => Tensor::from_shared(ty.clone(), bytes)?,
     })
 }
 

@@ -1,6 +1,8 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use flatbuffers::{ForwardsUOffset, Vector};
+use foldhash::HashMap;
 use schemas::tosa as fb;
 use tensor::{ConstantBudget, DType, Shape, Tensor, TensorType};
 
@@ -31,6 +33,12 @@ pub fn is_tosa(file: &[u8]) -> bool {
 
 /// Reads and verifies a graph. The entry region is the one named `main`, or else the first.
 pub fn read(file: &[u8]) -> Result<Graph, Error> {
+    read_owned(file.to_vec())
+}
+
+/// Like [`read`], without a copy: the graph's constants lie in `file`.
+pub fn read_owned(file: Vec<u8>) -> Result<Graph, Error> {
+    let file = &Bytes::from(file);
     if !is_tosa(file) {
         return Err(Error::NotTosa);
     }
@@ -55,7 +63,7 @@ pub fn read(file: &[u8]) -> Result<Graph, Error> {
         let reader = BlockReader {
             file,
             regions: &ids,
-            ids: HashMap::new(),
+            ids: HashMap::default(),
             data: Vec::new(),
             faults: &mut faults,
             budget: &mut budget,
@@ -85,7 +93,7 @@ fn check_operator_set(blocks: &[(&str, fb::Block)]) -> Result<(), Error> {
 
 /// Reads one block. What it cannot read becomes a fault and a stand-in, so that the rest is still checked.
 struct BlockReader<'a> {
-    file: &'a [u8],
+    file: &'a Bytes,
     regions: &'a HashMap<&'a str, usize>,
     ids: HashMap<&'a str, ValueId>,
     /// By value.
@@ -138,7 +146,8 @@ impl<'a> BlockReader<'a> {
             let op = match (operator.op(), &outputs[..]) {
                 _ if faults.0.len() > known_faults => None,
                 (fb::Op::CONST | fb::Op::CONST_SHAPE, &[value]) => {
-                    read_data(&region[value].ty, self.data[value.index()], self.budget, faults).map(Op::Const)
+                    let data = self.file.slice_ref(self.data[value.index()]);
+                    read_data(&region[value].ty, data, self.budget, faults).map(Op::Const)
                 }
                 (fb::Op::CONST | fb::Op::CONST_SHAPE, _) => {
                     rule!(faults, false, Arity, "gives 1 result, found {}", outputs.len()).and(None)
@@ -165,7 +174,7 @@ fn bytes(data: Option<Vector<'_, u8>>) -> &[u8] {
 }
 
 fn read_tensor<'a>(
-    file: &'a [u8],
+    file: &'a Bytes,
     tensor: fb::Tensor<'a>,
     budget: &mut ConstantBudget,
     faults: &mut Faults,
@@ -187,12 +196,12 @@ fn read_tensor<'a>(
     }
     let variable = tensor.variable().then(|| Variable {
         name: tensor.variable_name().filter(|name| !name.is_empty()).unwrap_or(name).into(),
-        initial: if data.is_empty() { None } else { read_data(&ty, data, budget, faults) },
+        initial: if data.is_empty() { None } else { read_data(&ty, file.slice_ref(data), budget, faults) },
     });
     (Value { name: name.into(), ty, variable }, data)
 }
 
-fn read_data(ty: &TensorType, data: &[u8], budget: &mut ConstantBudget, faults: &mut Faults) -> Option<Tensor> {
+fn read_data(ty: &TensorType, data: Bytes, budget: &mut ConstantBudget, faults: &mut Faults) -> Option<Tensor> {
     budget.spend(ty).and_then(|()| unpack(ty, data)).inspect_err(|error| _ = rule!(faults, false, Data, "{error}")).ok()
 }
 

@@ -1,7 +1,6 @@
 //! Rules on how values, operators and regions fit together.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use tensor::{DType, TensorType};
 
 use super::{Faults, Operand, check_operator, rule};
@@ -65,7 +64,7 @@ fn values<'a>(region: &'a Region, variables: &mut HashMap<&'a str, &'a TensorTyp
     let operands = region.operators.iter().flat_map(|operator| &operator.inputs);
     operands.chain(&region.outputs).for_each(|value| used[value.index()] = true);
 
-    let mut names = HashSet::new();
+    let mut names = HashSet::with_capacity(region.values.len());
     for ((value, definitions), used) in region.values.iter().zip(definitions).zip(used) {
         let Value { name, ty, variable } = value;
         let checks = |faults: &mut Faults| {

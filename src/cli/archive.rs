@@ -1,0 +1,41 @@
+//! Inputs from NumPy's `.npz` files.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use zip::ZipArchive;
+
+use crate::{Error, Port, Tensor, npy};
+
+/// More than any `.npy` header.
+const HEADER_ROOM: u64 = 1 << 16;
+
+pub fn is_archive(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "npz")
+}
+
+/// The array for the input at `position`: the one with its name, or else the one that `numpy.savez` numbered so. An archive
+/// that `serves_one` input may also have just one array, of any name.
+pub fn read_input(path: &Path, position: usize, port: &Port, serves_one: bool) -> Result<Tensor, Error> {
+    let read = || {
+        let mut archive = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(damaged)?;
+        let numbered = format!("arr_{position}");
+        let named = [&port.name, &numbered].into_iter().find_map(|name| archive.index_for_name(&format!("{name}.npy")));
+        let Some(index) = named.or((serves_one && archive.len() == 1).then_some(0)) else {
+            let names: Vec<_> = archive.file_names().map(|name| name.replace(".npy", "")).collect();
+            return Err(Error::Usage(format!("has no array {:?} or {numbered:?}, only {names:?}", port.name)));
+        };
+        // A small archive can unpack to anything. What is longer than this is refused by its header or its length.
+        let mut array = archive.by_index(index).map_err(damaged)?.take(port.ty.bytes() as u64 + HEADER_ROOM);
+        let mut file = Vec::new();
+        array.read_to_end(&mut file).map_err(damaged)?;
+        npy::read(&file, &port.ty)
+            .map_err(|error| Error::OnInput { input: format!("input {:?}", port.name), error: Box::new(error.into()) })
+    };
+    read().map_err(|error| Error::in_file(path, error))
+}
+
+fn damaged(cause: impl std::fmt::Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("not a whole .npz file: {cause}"))
+}
