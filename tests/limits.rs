@@ -2,13 +2,17 @@
 
 mod support;
 
+use std::io::{Cursor, Write};
 use std::process::Stdio;
 
 use schemas::tflite::Builtin;
 use serde_json::{Value, json};
 use support::folder::{EXAMPLE, Folder};
 use support::tflite::Writer;
+use tosakit::layers::{self, sample};
 use tosakit::{DType, Engine, Model, Options, Tensor};
+use zip::CompressionMethod::{self, Deflated, Stored};
+use zip::write::{SimpleFileOptions, ZipWriter};
 
 const ENGINES: [&str; 3] = ["--threads=1", "--native", "--reference"];
 
@@ -29,6 +33,53 @@ fn npy(version: u8, descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}\n");
     let length = &(header.len() as u32).to_le_bytes()[..if version == 1 { 2 } else { 4 }];
     [b"\x93NUMPY", &[version, 0][..], length, header.as_bytes(), data].concat()
+}
+
+fn npz(method: CompressionMethod, arrays: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, array) in arrays {
+        archive.start_file(format!("{name}.npy"), SimpleFileOptions::default().compression_method(method)).unwrap();
+        archive.write_all(array).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_npz_gives_inputs_by_name_or_number() {
+    let (folder, scalar) = (Folder::new(), |value: f32| npy(1, "<f4", "()", &value.to_le_bytes()));
+    let inputs = ["x", "y"].map(|name| json!({ "name": name, "dtype": "f32", "shape": [] }));
+    let difference = json!({ "name": "z", "inputs": ["x", "y"], "layer": { "ElementwiseBinary": "Sub" } });
+    folder.write(
+        "m.json",
+        json!({ "version": 1, "inputs": inputs, "layers": [difference], "outputs": ["z"] }).to_string(),
+    );
+    let [seven, two] = &[7.0, 2.0].map(scalar);
+    std::fs::create_dir(folder.path("all")).unwrap();
+    folder.write("all/named.npz", npz(Deflated, &[("y", two), ("label", b"other"), ("x", seven)]));
+    folder.write("all/numbered.npz", npz(Stored, &[("arr_1", two), ("arr_0", seven)]));
+    folder.write("seven.npz", npz(Stored, &[("any", seven)]));
+    folder.write("two.npz", npz(Stored, &[("arr_0", two)]));
+    for (inputs, results) in
+        [("all/named.npz", &["."][..]), ("all", &["named", "numbered"]), ("y=two.npz -i seven.npz", &["."])]
+    {
+        _ = std::fs::remove_dir_all(folder.path("out"));
+        folder.succeeds(&format!("run m.json -o out -i {inputs}"));
+        results.iter().for_each(|at| folder.assert_holds(&format!("out/{at}/output_0.npy"), &Tensor::new([], &[5f32])));
+    }
+
+    let whole = npz(Stored, &[("x", seven), ("y", two)]);
+    let mut changed = whole.clone();
+    changed[whole.windows(4).position(|bytes| bytes == 7f32.to_le_bytes()).unwrap()] = 1;
+    let cases = [
+        (npz(Stored, &[("arr_0", two)]), r#"has no array "y" or "arr_1", only ["arr_0"]"#),
+        (npz(Deflated, &[("x", &npy(1, "<f8", "(1000000,)", &vec![0; 8_000_000]))]), r#"input "x": expected f32[]"#),
+        (whole[..whole.len() / 2].to_vec(), "not a whole .npz"),
+        (changed, "not a whole .npz"),
+    ];
+    for (contents, cause) in cases {
+        folder.write("bad.npz", contents);
+        folder.fails("run m.json -i bad.npz", 2, &["bad.npz: ", cause]);
+    }
 }
 
 #[test]
@@ -175,6 +226,16 @@ fn a_small_file_cannot_ask_for_a_terabyte() {
     for name in ["input.json", "overflow.json", "constants.json", "input.txt", "constant.txt", "input.tflite"] {
         folder.fails(&format!("bench {name}"), 2, &[&format!("{name}: "), "limit"]);
     }
+}
+
+#[test]
+fn unrolling_is_limited_in_each_layer_and_in_all() {
+    let folder = Folder::new();
+    let sequence = sample::of_layer("UnidirectionalSequenceLstm", DType::F32, 1).unwrap();
+    folder.write("m.json", layers::json::write(&sequence));
+    folder.succeeds("lower m.json -o m.tosa");
+    folder.fails("lower m.json -o m.tosa --max-unrolled 1", 2, &["m.json: ", "over 1 time steps; --max-unrolled"]);
+    folder.fails("lower m.json -o m.tosa --max-operators 40", 2, &["m.json: ", "--max-operators"]);
 }
 
 #[test]
