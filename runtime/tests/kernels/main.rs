@@ -2,17 +2,23 @@
 
 mod elementwise;
 mod floats;
+#[cfg(unix)]
+mod guards;
 mod movement;
 mod products;
 mod reductions;
+mod slices;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use fastrand::Rng;
 use runtime::{Options, reference};
 use support::Case;
-use tensor::{DType, Shape, Tensor, TensorType};
-use tosa_ir::{NanMode, ValueId};
+use tensor::{Buffer, DType, Shape, Tensor, TensorType};
+use tosa_ir::{NanMode, Op, ValueId};
 
 /// Builds a graph from each of `seeds` seeds, and compares the interpreter with the reference on it. `build` returns
 /// the graph's output and a kernel that the plan must contain.
@@ -20,8 +26,15 @@ fn property(seeds: u64, build: impl Fn(&mut Rng, &mut Case) -> (ValueId, &'stati
     for seed in 0..seeds {
         let mut case = Case::new();
         let (output, kernel) = build(&mut Rng::with_seed(seed), &mut case);
-        let (graph, inputs) = case.finish(&[output]);
+        let (mut graph, inputs) = case.finish(&[output]);
+        let inputs: Vec<Tensor> = inputs.iter().map(at_end_of_buffer).collect();
+        for operator in &mut Arc::make_mut(&mut graph).regions[0].operators {
+            if let Op::Const(tensor) = &mut operator.op {
+                *tensor = at_end_of_buffer(tensor);
+            }
+        }
         let mut options = Options::default();
+        options.runs_once = seed % 3 == 2;
         options.threads = (1 + 2 * usize::from(seed % 8 == 7)).try_into().unwrap();
         let expected = reference::load(graph.clone(), &options).unwrap().session().run(&inputs).unwrap()[0].clone();
         for executable in support::interpreters(&graph, &options) {
@@ -40,6 +53,15 @@ fn property(seeds: u64, build: impl Fn(&mut Rng, &mut Case) -> (ValueId, &'stati
             }
         }
     }
+}
+
+/// The same tensor, with its last byte against a guard page, and so aligned only to its elements.
+fn at_end_of_buffer(tensor: &Tensor) -> Tensor {
+    let (bytes, mut buffer) =
+        (tensor.bytes(), Buffer::zeroed(tensor.bytes().len().next_multiple_of(Buffer::ALIGNMENT)));
+    let start = buffer.len() - bytes.len();
+    buffer[start..].copy_from_slice(bytes);
+    Tensor::from_shared(tensor.ty().clone(), Bytes::from_owner(buffer).slice(start..)).unwrap()
 }
 
 fn assert_close(found: &Tensor, expected: &Tensor, context: &str) {
