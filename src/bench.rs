@@ -10,20 +10,28 @@ use crate::{Error, Runner};
 /// Wall-clock times of whole inferences.
 #[derive(Clone, Debug, Serialize)]
 pub struct Timing {
+    /// The instruction set that ran.
     pub isa: &'static str,
+    /// How many were timed.
     pub iterations: usize,
+    /// The typical time, in milliseconds.
     pub median_ms: f64,
+    /// The shortest.
     pub min_ms: f64,
+    /// The longest.
     pub max_ms: f64,
 }
 
 /// The time of one kernel in an inference.
 #[derive(Clone, Debug, Serialize)]
 pub struct KernelTime {
+    /// Its name, such as `convolution`.
     pub kernel: &'static str,
     /// The layers whose work it does, or the operators if the graph does not name layers.
     pub layers: Vec<String>,
+    /// The instruction set that ran.
     pub isa: &'static str,
+    /// Over the timed inferences, in milliseconds.
     pub median_ms: f64,
     /// The multiply-adds of a convolution or matrix product.
     pub multiplies: Option<usize>,

@@ -1,21 +1,5 @@
-//! Lowers neural networks to TOSA, runs them fast, and proves that the lowering is bit-exact.
-//!
-//! ```
-//! use tosakit::{CheckOptions, Engine, Model, Options};
-//!
-//! let model = Model::open("examples/tiny_int8.tflite", &Default::default())?;
-//! let graph = model.lower()?;
-//! let tosa_file: Vec<u8> = tosakit::tosa::flatbuffer::write(&graph);
-//!
-//! let mut runner = model.load(Engine::Interpreter, &Options::default())?;
-//! let inputs = model.seeded_inputs(1);
-//! let outputs = runner.run(&inputs)?;
-//! assert_eq!(outputs[0].ty().to_string(), "i8[1x10]");
-//! println!("{} ms", runner.bench(&inputs, 10)?.median_ms);
-//!
-//! assert_eq!(model.check(&CheckOptions::default())?.first_difference, None);
-//! # Ok::<(), tosakit::Error>(())
-//! ```
+#![doc = include_str!("../docs/rust.md")]
+#![warn(missing_docs)]
 
 mod batch;
 mod bench;
@@ -53,3 +37,7 @@ pub use tensor::{DType, Element, Number, Shape, Tensor, TensorRef, TensorType, n
 /// TOSA graphs: their builder, rules, text and flatbuffer form.
 pub use tosa_ir as tosa;
 pub use tosa_ir::verify::Target;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

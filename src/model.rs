@@ -14,7 +14,9 @@ use crate::{CheckOptions, CheckReport, Engine, Error, ImportOptions, LowerOption
 /// A network, as layers or already in TOSA.
 #[derive(Clone, Debug)]
 pub enum Model {
+    /// From a `.tflite`, `.armnn` or JSON file, or from a [`Builder`](layer_graph::Builder).
     Layers(layer_graph::Graph),
+    /// It has no layers, so it can be neither checked nor run natively.
     Tosa(Arc<tosa_ir::Graph>),
 }
 
@@ -25,6 +27,7 @@ impl Model {
         read().map_err(|error| Error::in_file(path.as_ref(), error))
     }
 
+    /// Like [`open`](Self::open), for the contents of a file.
     pub fn from_bytes(file: &[u8], options: &ImportOptions) -> Result<Self, Error> {
         Self::parse(file.into(), options)
     }
@@ -78,6 +81,7 @@ impl Model {
         self.lower_with(lowering)
     }
 
+    /// Like [`lower`](Self::lower), for a target or with CUSTOM operators.
     pub fn lower_with(&self, options: LowerOptions) -> Result<Arc<tosa_ir::Graph>, Error> {
         let graph = match self {
             Self::Layers(layers) => Arc::new(match lowering::lower(&layers.optimized(native::evaluate), options) {

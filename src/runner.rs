@@ -66,10 +66,12 @@ impl Runner {
         }
     }
 
+    /// What a run takes, in order.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
 
+    /// What a run gives, in order.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
     }
@@ -79,6 +81,7 @@ impl Runner {
         self.observed.iter().map(|(port, _)| port)
     }
 
+    /// The instruction set that its kernels use.
     pub fn isa(&self) -> Isa {
         self.executable().isa()
     }
@@ -125,6 +128,7 @@ impl Runner {
         batch::for_each(items.len(), has_state, self, Self::fork, |runner, index| job(runner, &items[index]))
     }
 
+    /// The state that is kept from one run to the next.
     pub fn variables(&self) -> impl Iterator<Item = &Port> {
         self.executable().variables()
     }
@@ -134,6 +138,7 @@ impl Runner {
         Ok(self.session.variable(name)?)
     }
 
+    /// Gives a variable a value of its own type, for the next run.
     pub fn set_variable(&mut self, name: &str, value: Tensor) -> Result<(), Error> {
         Ok(self.session.set_variable(name, value)?)
     }

@@ -7,12 +7,6 @@ use crate::{Error, Model};
 
 impl Model {
     /// The lowering as text to keep under version control, the same on every run and platform.
-    ///
-    /// ```no_run
-    /// let model = tosakit::Model::open("model.tflite", &Default::default())?;
-    /// insta::assert_snapshot!(model.snapshot()?);
-    /// # Ok::<(), tosakit::Error>(())
-    /// ```
     pub fn snapshot(&self) -> Result<String, Error> {
         Ok(text::snapshot(&*self.lower()?))
     }

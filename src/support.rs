@@ -12,14 +12,18 @@ use crate::Error;
 /// For each backend, its reason for refusing a layer, if it does.
 #[derive(Clone, Debug, Serialize)]
 pub struct LayerSupport {
+    /// The layer's name.
     pub layer: String,
     /// The layer's type.
     pub kind: String,
+    /// Why it cannot be lowered.
     pub tosa: Option<String>,
+    /// Why it cannot be run natively.
     pub native: Option<String>,
 }
 
 impl LayerSupport {
+    /// Whether both backends take it.
     pub fn is_supported(&self) -> bool {
         self.tosa.is_none() && self.native.is_none()
     }
@@ -28,7 +32,9 @@ impl LayerSupport {
 /// The element types in which a typical layer of one type is both lowered and run natively.
 #[derive(Clone, Debug, Serialize)]
 pub struct KindSupport {
+    /// The layers' type.
     pub kind: &'static str,
+    /// Those of [`DTYPES`](Self::DTYPES) that work.
     pub dtypes: Vec<DType>,
 }
 

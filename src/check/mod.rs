@@ -52,11 +52,13 @@ pub struct CheckOptions {
     pub source: Option<Arc<dyn InputSource>>,
     /// If no inputs are given, this many sets are drawn from `seed`, and a few extreme ones follow.
     pub trials: usize,
+    /// That of the first random set. Each further set takes the next number.
     pub seed: u64,
     /// How far floats may differ, as a share of the largest magnitude in their tensor.
     pub tolerance: f64,
     /// Told after each trial how many are done, and of how many. The count can start over.
     pub progress: Option<Arc<dyn Fn(usize, usize) + Send + Sync>>,
+    /// How both sides are run.
     pub runtime: Options,
 }
 

@@ -6,8 +6,10 @@ use serde::Serialize;
 
 use super::Reproduction;
 
+/// The outcome of [`Model::check`](crate::Model::check). All is well if there is no `difference`.
 #[derive(Clone, Debug, Serialize)]
 pub struct CheckReport {
+    /// The instruction set that ran.
     pub isa: &'static str,
     /// The layers that compute something.
     pub layers: usize,
@@ -17,6 +19,7 @@ pub struct CheckReport {
     pub trials: usize,
     /// The name of the earliest layer that is wrong; or, if none is on its own, of the earliest that differs.
     pub first_difference: Option<String>,
+    /// How that layer differs.
     pub difference: Option<Difference>,
     /// One for each of the `layers`, in the network's order.
     pub by_layer: Vec<LayerReport>,
@@ -31,9 +34,11 @@ pub struct CheckReport {
 /// How one layer fared over all trials. Errors are in steps for integers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LayerReport {
+    /// The layer's name.
     pub layer: String,
     /// The layer's type.
     pub kind: String,
+    /// The worst of any trial.
     pub verdict: Verdict,
     /// The name of the tensor that its result was compared with.
     pub tensor: Option<String>,
@@ -47,6 +52,7 @@ pub struct LayerReport {
     pub wrong_trials: usize,
 }
 
+/// What a check makes of one layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -63,6 +69,7 @@ pub enum Verdict {
 /// How a layer's result differs from its native one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Difference {
+    /// The layer's name.
     pub layer: String,
     /// The layer's type.
     pub kind: String,
@@ -72,11 +79,13 @@ pub struct Difference {
     pub input: String,
     /// How many of the `elements` differ.
     pub differing: usize,
+    /// Those of the whole output.
     pub elements: usize,
     /// The largest absolute difference.
     pub largest: f64,
     /// The first element that differs, and its two values.
     pub index: Vec<usize>,
+    /// The right value.
     pub native: f64,
     /// That of the TOSA graph, or of the dump.
     pub tosa: f64,

@@ -16,9 +16,11 @@ pub struct Reproduction {
     pub layers: Graph,
     /// The operators of the checked graph that stand for those. A dump has none, nor has a part that reads a variable.
     pub tosa: Option<tosa_ir::Graph>,
+    /// Inputs on which the layer is wrong.
     pub inputs: Vec<Tensor>,
-    /// The right output, and the wrong one.
+    /// The right output.
     pub native: Tensor,
+    /// The wrong one.
     pub found: Tensor,
 }
 

@@ -9,11 +9,13 @@ use crate::seeded::{Fill, LayerInputs};
 
 /// Sets of inputs that are read only when their turn comes, by any thread.
 pub trait InputSource: Send + Sync {
+    /// How many sets there are.
     fn count(&self) -> usize;
 
     /// What a report calls a set.
     fn name(&self, index: usize) -> String;
 
+    /// One tensor for each of the model's inputs.
     fn read(&self, index: usize) -> Result<Vec<Tensor>, Error>;
 }
 

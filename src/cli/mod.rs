@@ -27,8 +27,8 @@ enum Command {
     /// Write a model as a TOSA flatbuffer
     #[command(after_help = examples(&[
         "lower model.tflite -o model.tosa",
-        "lower model.tflite -o model.tosa --shape image=1x224x224x3",
-        "lower model.tflite -o model.tosa --target ethos-u55 --from first_conv --until logits",
+        "lower model.tflite -o model.tosa --shape image=4x16x16x3",
+        "lower model.tflite -o model.tosa --target ethos-u55 --from expand --until logits",
     ]))]
     Lower(commands::Lower),
     /// Run a model or a TOSA graph on .npy inputs
@@ -42,7 +42,7 @@ enum Command {
     #[command(after_help = examples(&[
         "check model.tflite",
         "check model.tflite --tosa other.tosa --reproduce case",
-        "check model.tflite --input image.npy --against npu_dump",
+        "check model.tflite --input image.npy --against dump",
     ]))]
     Check(commands::Check),
     /// Time whole inferences

@@ -30,9 +30,11 @@ pub struct Change {
 /// A line of TOSA text, and where it is.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Statement {
+    /// The region's name.
     pub region: String,
     /// The layer, in a graph that tosakit lowered.
     pub location: Option<String>,
+    /// The line itself.
     pub text: String,
 }
 

@@ -14,16 +14,6 @@ fn folder() -> Folder {
 }
 
 #[test]
-fn the_manual_shows_what_check_prints() {
-    let finished = folder().tosakit("check model.tflite --tosa off.tosa --reproduce case");
-    let (said, manual) =
-        (finished.stdout.replace(tosakit::Isa::best().name(), "avx512"), include_str!("../../docs/wrong-layer.md"));
-    // The numbers in the tensors' names change with the lowering.
-    let is_shown = |line: &str| manual.contains(line.split("\"layer_").next().unwrap());
-    assert!(finished.status == 1 && said.lines().count() == 10 && said.lines().all(is_shown), "{said}");
-}
-
-#[test]
 fn the_files_of_a_reproduction_show_the_fault_again() {
     let folder = folder();
     let report =

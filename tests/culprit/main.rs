@@ -6,9 +6,9 @@ mod graphs;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use support::faults::{with_biases_moved, without_names};
 use tosakit::DType::{self, F32, I8, I16, U8};
 use tosakit::layers::sample::Network;
 use tosakit::layers::*;
@@ -62,46 +62,8 @@ fn network(dtype: DType) -> Graph {
     n.finish(&[output])
 }
 
-/// The graph with the biases of the `named` layers moved by `steps` of their outputs, or by hundredths for floats.
-fn with_biases_moved(graph: &Graph, named: &[&str], steps: f64) -> Graph {
-    let (mut builder, mut copies) = (Builder::default(), HashMap::new());
-    for layer in graph.layers() {
-        let mut inputs: Vec<Slot> = layer.inputs.iter().map(|input| copies[input]).collect();
-        if named.contains(&layer.name) && !layer.outputs.is_empty() {
-            let scale = |info: &TensorInfo, channel: usize| match &info.quantization {
-                Quantization::PerAxis { channels, .. } => f64::from(channels[channel].scale),
-                Quantization::PerTensor(affine) => f64::from(affine.scale),
-                Quantization::None => 0.1,
-            };
-            let unit = |at| scale(layer.input(0), 0) * scale(layer.input(1), at) / scale(layer.output(), 0);
-            let mut bias = layer.parameter(2).unwrap();
-            let step = |at| if bias.tensor.dtype() == F32 { 0.01 } else { 1.0 / unit(at) };
-            let moved = bias.tensor.floats().into_iter().enumerate().map(|(at, value)| value + steps * step(at));
-            bias.tensor = Tensor::from_floats(bias.tensor.ty().clone(), moved.collect::<Vec<_>>());
-            inputs[2] = builder.parameter("moved", bias).unwrap();
-        }
-        match layer.kind {
-            LayerKind::Input => {
-                _ = copies.insert(layer.slot(0), builder.input(layer.name, layer.output().clone()).unwrap())
-            }
-            LayerKind::Output => builder.output(inputs[0]),
-            _ => copies.extend(layer.slots().zip(builder.add_all(layer.to_new(), &inputs).unwrap())),
-        }
-    }
-    builder.finish()
-}
-
 fn lowered(graph: &Graph) -> tosa::Graph {
     Arc::unwrap_or_clone(Model::from(graph.clone()).lower().unwrap())
-}
-
-/// As another tool would write it.
-fn without_names(mut graph: tosa::Graph) -> tosa::Graph {
-    for region in &mut graph.regions {
-        region.operators.iter_mut().for_each(|operator| operator.location = None);
-        region.values.iter_mut().enumerate().for_each(|(index, value)| value.name = format!("layer_{index}"));
-    }
-    graph
 }
 
 fn named_and_not(graph: tosa::Graph) -> [tosa::Graph; 2] {

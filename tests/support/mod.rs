@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
+pub mod faults;
 #[cfg(feature = "cli")]
 pub mod folder;
 pub mod tflite;

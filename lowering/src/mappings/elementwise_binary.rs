@@ -174,16 +174,19 @@ impl Sum {
     /// larger scale is only shifted, so at most one of the two is ever approximated.
     fn merged_scale(&self, input: usize) -> Option<Scale> {
         let Alignment { zero_point, bits, scale } = self.inputs[input];
-        let (exact, others) = (self.inputs[input].values(), self.inputs[1 - input].values());
+        let mut cases: Vec<(i32, i64)> = (-128..).zip(self.inputs[input].values()).collect();
+        let others = self.inputs[1 - input].values();
         let is_exact = |candidate: &Scale| {
-            let agrees = |(code, exact): (i32, i64)| {
+            let agrees = |&(code, exact): &(i32, i64)| {
                 let merged = candidate.apply(code - zero_point, Rounding::Single);
                 merged == exact
                     || others.iter().all(|&other| self.result(input, merged, other) == self.result(input, exact, other))
             };
-            candidate.is_valid() && self.is_valid() && (-128..).zip(exact).all(agrees)
+            // A code that refutes one candidate mostly refutes the next too, so it goes first.
+            cases.iter().position(|case| !agrees(case)).map(|refuting| cases[..=refuting].rotate_right(1)).is_none()
         };
-        Self::nudged(Scale { shift: scale.shift - bits, ..scale }).find(is_exact)
+        let candidates = Self::nudged(Scale { shift: scale.shift - bits, ..scale });
+        candidates.filter(|candidate| candidate.is_valid() && self.is_valid()).find(is_exact)
     }
 
     /// For inputs of one scale that are raised by only `bits`, an output scale that gives LiteRT's result for every sum.
