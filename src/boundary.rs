@@ -32,6 +32,8 @@ impl Form {
         let converted = match (tensor.dtype(), ty.dtype) {
             (DType::I8, DType::U8) | (DType::U8, DType::I8) if self == Self::Inner => tensor.with_flipped_sign(),
             (DType::I8, DType::U8) | (DType::U8, DType::I8) => tensor.reinterpreted(ty.dtype),
+            // This saturates, so high bits are not lost unseen.
+            (DType::I64, DType::I32) => Tensor::from_floats(ty.clone(), tensor.floats()),
             _ => tensor.cast(ty.dtype),
         };
         if *converted.shape() == ty.shape { converted } else { converted.reshaped(&ty.shape) }

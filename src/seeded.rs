@@ -20,6 +20,26 @@ enum Domain {
     Between(f64, f64),
 }
 
+impl Domain {
+    /// Takes in what another consumer allows.
+    fn narrow(&mut self, other: Self) {
+        *self = match (*self, other) {
+            (Self::Below(own), Self::Below(other)) => Self::Below(own.min(other)),
+            (own, Self::Any) => own,
+            _ => other,
+        }
+    }
+
+    /// The floats that lose their fraction to become these integers.
+    fn before_truncation(self) -> Self {
+        match self {
+            Self::Positive(_) => Self::Between(1.0, 127.0),
+            Self::Below(limit) => Self::Between(0.0, limit as f64 - 1.0),
+            other => other,
+        }
+    }
+}
+
 /// Which values of its domain a tensor gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fill {
@@ -64,14 +84,26 @@ fn domains(graph: &Graph) -> HashMap<Slot, Domain> {
     // Walking backwards carries each domain through the layers that only move elements.
     let mut domains: HashMap<Slot, Domain> = HashMap::new();
     for layer in graph.layers().rev() {
-        let inherited = domains
-            .get(&layer.slot(0))
-            .filter(|_| matches!(layer.kind, LayerKind::Reshape { .. } | LayerKind::Concat { .. } | LayerKind::Cast));
+        let inherited = domains.get(&layer.slot(0)).and_then(|&domain| match layer.kind {
+            LayerKind::Cast if layer.input(0).dtype.is_float() && !layer.output().dtype.is_float() => {
+                Some(domain.before_truncation())
+            }
+            LayerKind::Cast
+            | LayerKind::Reshape { .. }
+            | LayerKind::Concat { .. }
+            | LayerKind::Stack { .. }
+            | LayerKind::Transpose { .. }
+            | LayerKind::Slice(_)
+            | LayerKind::StridedSlice(_)
+            | LayerKind::Tile { .. }
+            | LayerKind::BroadcastTo { .. } => Some(domain),
+            _ => None,
+        });
         let own: Vec<_> = match inherited {
-            Some(&domain) => layer.inputs.iter().map(|&input| (input, domain)).collect(),
+            Some(domain) => layer.inputs.iter().map(|&input| (input, domain)).collect(),
             None => layer_domain(&layer).map(|(input, domain)| (layer.inputs[input], domain)).into_iter().collect(),
         };
-        domains.extend(own);
+        own.into_iter().for_each(|(slot, domain)| domains.entry(slot).or_insert(domain).narrow(domain));
     }
     domains
 }
@@ -115,7 +147,9 @@ pub(crate) fn for_tosa(region: &Region, seed: u64) -> Vec<Tensor> {
     for operator in region.operators.iter().rev() {
         let input = |operand: usize| &region[operator.inputs[operand]].ty;
         let (operand, domain) = match operator.op {
-            Op::Reshape | Op::Identity => (0, domains[operator.outputs[0].index()]),
+            Op::Reshape | Op::Identity | Op::Slice | Op::Tile | Op::Transpose { .. } => {
+                (0, domains[operator.outputs[0].index()])
+            }
             Op::Gather | Op::Scatter => (1, Domain::Below(input(0).shape[1])),
             Op::Binary(Binary::IntDiv) => (1, Domain::Positive(0)),
             Op::Binary(Binary::Pow) | Op::Unary(Unary::Log | Unary::Rsqrt | Unary::Reciprocal) => {
@@ -126,9 +160,7 @@ pub(crate) fn for_tosa(region: &Region, seed: u64) -> Vec<Tensor> {
             }
             _ => continue,
         };
-        if !matches!(domain, Domain::Any) {
-            domains[operator.inputs[operand].index()] = domain;
-        }
+        domains[operator.inputs[operand].index()].narrow(domain);
     }
     let rng = &mut Rng::with_seed(seed);
     let input = |&input: &ValueId| draw(rng, region[input].ty.clone(), 0, domains[input.index()], Fill::Random);

@@ -6,24 +6,8 @@ use fearless_simd::{u8x16, u16x8, u64x2};
 use tensor::Tensor;
 
 use crate::isa::Portable;
-use crate::simd::{self, Lanes, apart};
+use crate::simd::{self, Lanes, apart, with_element};
 use crate::{Footprint, Isa, Kernel, Task, View, Violation};
-
-/// Evaluates `$body` with `$word` an unsigned integer of `$bytes` bytes.
-macro_rules! with_word {
-    ($bytes:expr, $word:ident => $body:expr) => {
-        match $bytes {
-            1 => with_word!(@as u8, $word => $body),
-            2 => with_word!(@as u16, $word => $body),
-            4 => with_word!(@as u32, $word => $body),
-            _ => with_word!(@as u64, $word => $body),
-        }
-    };
-    (@as $integer:ty, $word:ident => $body:expr) => {{
-        type $word = $integer;
-        $body
-    }};
-}
 
 /// The elements of a view of the input, in order.
 #[derive(Clone, Debug)]
@@ -128,7 +112,7 @@ impl Kernel for Pad {
     }
 
     fn run(&self, task: Task) -> Result<(), Violation> {
-        with_word!(self.value.dtype().size(), Word => {
+        with_element!(self.value.dtype(), Word => {
             let (input, output): (&[Word], &mut [Word]) = (cast_slice(task.inputs[0]), cast_slice_mut(task.output));
             let (value, stride, mut done) = (cast_slice(self.value.bytes())[0], self.interior.inner_stride() as usize, 0);
             self.interior.for_each_run(0..input.len(), |start, run| {

@@ -1,4 +1,4 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use tensor::{Shape, Tensor};
 
@@ -23,6 +23,11 @@ pub struct NewLayer {
 impl NewLayer {
     pub fn new(name: &str, kind: LayerKind) -> Self {
         Self { name: name.into(), kind, bounds: Bounds::NONE, encodings: Vec::new(), replaced: Vec::new() }
+    }
+
+    /// One of the layers that another, named `whole`, is made of.
+    pub(crate) fn part_of(whole: &str, kind: LayerKind) -> Self {
+        Self::new(&format!("{whole}/{}", kind.name()), kind)
     }
 
     /// Fuses an activation.
@@ -127,6 +132,7 @@ impl Builder {
     fn infer(&mut self, layer: &NewLayer, inputs: &[Slot]) -> Result<Vec<TensorInfo>, Reason> {
         let Bounds { min, max } = layer.bounds;
         ensure!(min <= max, "the activation's bounds {min} and {max} are not in order");
+        ensure!(layer.bounds == Bounds::NONE || layer.kind.takes_activation(), "it takes no fused activation");
         for variable in layer.kind.variables() {
             let known = self.variables.entry(variable.name.clone()).or_insert_with(|| variable.clone());
             ensure!(known == variable, "variable {:?} has another type or initial value elsewhere", variable.name);
@@ -137,21 +143,20 @@ impl Builder {
 
     /// The inputs of a Merge of two tensors that come from the two outputs of a Switch.
     fn merged(&self, a: Slot, b: Slot) -> Result<Vec<Slot>, Reason> {
-        let ancestors = |slot: Slot| {
-            let (mut seen, mut open) = (HashSet::new(), vec![slot]);
-            while let Some(slot) = open.pop() {
-                if seen.insert(slot) {
-                    open.extend(self.graph.layer(slot.layer).inputs);
-                }
-            }
-            seen
-        };
-        let (of_a, of_b) = (ancestors(a), ancestors(b));
-        for switch in self.graph.layers().rev().filter(|layer| *layer.kind == LayerKind::Switch) {
-            match [&of_a, &of_b].map(|ancestors| [0, 1].map(|side| ancestors.contains(&switch.slot(side)))) {
-                [[true, false], [false, true]] => return Ok(vec![a, b, switch.inputs[1]]),
-                [[false, true], [true, false]] => return Ok(vec![b, a, switch.inputs[1]]),
+        // For each layer, the latest first: as bits, which of its outputs `a` depends on, and which `b` does.
+        let (mut open, bit) = (BTreeMap::<_, [u8; 2]>::new(), |slot: Slot| 1u8 << slot.index.min(1));
+        open.entry(a.layer).or_default()[0] |= bit(a);
+        open.entry(b.layer).or_default()[1] |= bit(b);
+        while let Some((id, reached)) = open.pop_last() {
+            let layer = self.graph.layer(id);
+            match (layer.kind, reached) {
+                (LayerKind::Switch, [1, 2]) => return Ok(vec![a, b, layer.inputs[1]]),
+                (LayerKind::Switch, [2, 1]) => return Ok(vec![b, a, layer.inputs[1]]),
                 _ => {}
+            }
+            for input in layer.inputs {
+                let own = open.entry(input.layer).or_default();
+                *own = [0, 1].map(|side| own[side] | if reached[side] == 0 { 0 } else { bit(input) });
             }
         }
         refuse!("its inputs are not the two branches of a Switch")
@@ -160,13 +165,7 @@ impl Builder {
     /// The results of a layer that can be computed now.
     fn fold(&self, layer: &NewLayer, inputs: &[Slot], outputs: &[TensorInfo]) -> Option<Vec<Tensor>> {
         let (evaluate, growth) = self.folding?;
-        let parameter = |&slot: &Slot| {
-            Some(Parameter {
-                tensor: self.graph.constant(slot)?.clone(),
-                quantization: self.graph.info(slot).quantization.clone(),
-            })
-        };
-        let inputs: Vec<Parameter> = inputs.iter().map(parameter).collect::<Option<_>>()?;
+        let inputs: Vec<Parameter> = inputs.iter().map(|&slot| self.graph.parameter(slot)).collect::<Option<_>>()?;
         let limit = inputs.iter().map(|input| input.tensor.shape().count()).sum::<usize>() + growth;
         let is_small = outputs.iter().try_fold(limit, |left, output| left.checked_sub(output.shape.count())).is_some();
         if inputs.is_empty() || !is_small || !layer.kind.graphs().is_empty() || !layer.kind.variables().is_empty() {

@@ -86,7 +86,7 @@ impl Parts<'_> {
     }
 
     fn part(&self, kind: LayerKind) -> NewLayer {
-        NewLayer::new(&format!("{}/{}", self.layer.name, kind.name()), kind)
+        NewLayer::part_of(self.layer.name, kind)
     }
 
     /// A part that has the layer's quantization and activation.
@@ -194,7 +194,7 @@ impl Parts<'_> {
             return self.last(plain, &[read]);
         }
         let pooled = self.builder.add(self.core(plain), &[read])?;
-        self.tail(zeros(empty, output), pooled)
+        self.last(zeros(empty, output), &[pooled])
     }
 }
 

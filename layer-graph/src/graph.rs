@@ -3,7 +3,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use tensor::Tensor;
 
-use crate::{Bounds, LayerKind, NewLayer, Parameter, Reason, Refusal, TensorInfo, Variable, refuse};
+use crate::{Bounds, LayerKind, NewLayer, Parameter, Reason, Refusal, TensorInfo, Variable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LayerId(NodeIndex);
@@ -107,6 +107,10 @@ impl Graph {
             _ => None,
         }
     }
+
+    pub(crate) fn parameter(&self, slot: Slot) -> Option<Parameter> {
+        Some(Parameter { tensor: self.constant(slot)?.clone(), quantization: self.info(slot).quantization.clone() })
+    }
 }
 
 pub(crate) fn output_name(layer: &str, index: usize) -> String {
@@ -157,12 +161,7 @@ impl<'a> Layer<'a> {
 
     /// An input that must be a constant.
     pub fn parameter(&self, index: usize) -> Result<Parameter, Reason> {
-        match self.graph.constant(self.inputs[index]) {
-            Some(tensor) => {
-                Ok(Parameter { tensor: tensor.clone(), quantization: self.input(index).quantization.clone() })
-            }
-            None => refuse!("input {index} must be a constant"),
-        }
+        self.graph.parameter(self.inputs[index]).ok_or_else(|| Reason(format!("input {index} must be a constant")))
     }
 
     /// The reason to give when no code handles this layer's combination of types.

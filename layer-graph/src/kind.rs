@@ -216,6 +216,14 @@ impl LayerKind {
         }
     }
 
+    /// Whether it computes one result, which an activation could follow.
+    pub(crate) fn takes_activation(&self) -> bool {
+        use LayerKind::*;
+        let holds = matches!(self, Constant(_) | Rank | Shape | ReadVariable(_) | AssignVariable(_));
+        let hands_on = matches!(self, Debug | MemCopy | MemImport | Map | Unmap | Switch | Splitter { .. });
+        !(holds || hands_on || matches!(self, If(_) | While(_) | StandIn(_) | DetectionPostProcess(_)))
+    }
+
     /// The variables that the layer uses, itself or through its graphs.
     pub fn variables(&self) -> Vec<&Variable> {
         match self {

@@ -1,6 +1,6 @@
 //! Bounds on how much a small file can grow when its calls, loops and sequences are unrolled.
 
-use crate::{Graph, Layer, LayerKind, Reason, ensure};
+use crate::{Graph, Layer, LayerKind, Layout, Reason, ReduceOperation, ensure};
 
 /// About the operators that one time step or one detection becomes.
 const OPERATORS_PER_ROUND: usize = 32;
@@ -44,6 +44,15 @@ impl Limits {
                     rounds.saturating_mul(OPERATORS_PER_ROUND)
                 }
                 (_, LayerKind::Input | LayerKind::Output | LayerKind::Constant(_)) => 0,
+                // One for each group.
+                (_, LayerKind::Convolution2d(convolution)) => {
+                    let axis = if convolution.layout == Layout::ChannelsFirst { 1 } else { 3 };
+                    layer.input(0).shape[axis] / layer.input(1).shape[axis]
+                }
+                // It rounds after each factor.
+                (_, LayerKind::Reduce { operation: ReduceOperation::Prod, axes }) if layer.input(0).is_quantized() => {
+                    2 * axes.count(&layer.input(0).shape)
+                }
                 _ => 1,
             };
             count = count.saturating_add(own);

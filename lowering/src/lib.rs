@@ -10,6 +10,8 @@
 mod emit;
 mod mappings;
 
+use std::collections::HashSet;
+
 use emit::Emitter;
 use layer_graph::{Graph, Layer, LayerKind, Reason, Refusals, TensorInfo, Visitor};
 use mappings::Mapping;
@@ -41,7 +43,7 @@ fn lower_region(emit: &mut Emitter, graph: &Graph, is_main: bool) -> Result<(), 
     // Arm's reference model takes the names of inputs and outputs as a list with commas.
     let name = |layer: &Layer| layer.name.replace(',', "_");
 
-    let (mut ports, mut inputs) = (Vec::new(), Vec::new());
+    let (mut ports, mut inputs) = (HashSet::new(), Vec::new());
     for layer in boundary(LayerKind::Input) {
         emit.builder.locate(layer.name);
         let port = emit.builder.input(&name(&layer), layer.output().working_type());
@@ -51,7 +53,7 @@ fn lower_region(emit: &mut Emitter, graph: &Graph, is_main: bool) -> Result<(), 
         } else {
             port
         });
-        ports.push(port);
+        ports.insert(port);
     }
     let outputs = graph.walk(&mut Lowering { emit, is_part: false }, &inputs)?;
     for (layer, working) in boundary(LayerKind::Output).zip(outputs) {
@@ -72,7 +74,7 @@ fn lower_region(emit: &mut Emitter, graph: &Graph, is_main: bool) -> Result<(), 
         }
         emit.builder.name(port, &name(&layer));
         emit.builder.output(port);
-        ports.push(port);
+        ports.insert(port);
     }
     Ok(())
 }

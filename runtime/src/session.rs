@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use kernels::{Crew, Isa};
 use smallvec::SmallVec;
 use tensor::{Tensor, TensorRef, TensorType};
@@ -53,13 +54,16 @@ pub struct Executable(Arc<Loaded>);
 
 struct Loaded {
     interface: Interface,
+    /// Those of the variables, by name.
+    positions: HashMap<String, usize>,
     engine: Engine,
     options: Options,
 }
 
 impl Executable {
     pub(crate) fn new(interface: Interface, engine: Engine, options: &Options) -> Self {
-        Self(Arc::new(Loaded { interface, engine, options: options.clone() }))
+        let positions = interface.variables.iter().map(|(port, _)| port.name.clone()).zip(0..).collect();
+        Self(Arc::new(Loaded { interface, positions, engine, options: options.clone() }))
     }
 
     pub fn inputs(&self) -> &[Port] {
@@ -121,7 +125,7 @@ impl Session {
 
     /// Like [`run`](Self::run). The kernels read the inputs where they are.
     pub fn run_borrowed(&mut self, inputs: &[TensorRef]) -> Result<&[Tensor], RunError> {
-        let Loaded { interface, engine, options } = &*self.executable.0;
+        let Loaded { interface, engine, options, .. } = &*self.executable.0;
         if inputs.len() != interface.inputs.len() {
             return Err(RunError::InputCount { expected: interface.inputs.len(), found: inputs.len() });
         }
@@ -161,7 +165,7 @@ impl Session {
         Ok(self.referred.insert(machine.run(&inputs, &mut self.state)?))
     }
 
-    /// From now on, each run after the session's first notes when its steps start.
+    /// From now on, each run notes when its steps start. The session must have run once.
     pub fn set_timed(&mut self, is_timed: bool) {
         self.workspace.iter_mut().for_each(|(workspace, _)| workspace.clock = is_timed.then(Vec::new));
     }
@@ -196,9 +200,6 @@ impl Session {
     }
 
     fn variable_index(&self, name: &str) -> Result<usize, RunError> {
-        self.executable
-            .variables()
-            .position(|port| port.name == name)
-            .ok_or_else(|| RunError::UnknownVariable(name.into()))
+        self.executable.0.positions.get(name).copied().ok_or_else(|| RunError::UnknownVariable(name.into()))
     }
 }

@@ -25,7 +25,8 @@ pub fn dump_name(position: usize, name: &str) -> String {
 fn plain(name: &str) -> String {
     let mut plain: String =
         name.chars().map(|own| if own.is_alphanumeric() || own == '-' { own } else { '_' }).collect();
-    if plain.len() > 120 {
+    // A name that was cut is no longer than this, and so is not cut again.
+    if plain.len() > 122 {
         plain.replace_range(plain.floor_char_boundary(60)..plain.ceil_char_boundary(plain.len() - 60), "__");
     }
     plain

@@ -15,14 +15,15 @@ pub fn is_archive(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "npz")
 }
 
-/// The array for the input at `position`: the one with its name, or else the one that `numpy.savez` numbered so. An archive
-/// that `serves_one` input may also have just one array, of any name.
-pub fn read_input(path: &Path, position: usize, port: &Port, serves_one: bool) -> Result<Tensor, Error> {
-    let read = || {
-        let mut archive = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(damaged)?;
+/// The array for each of `ports`, which come with their positions: the one with its name, or else the one that `numpy.savez`
+/// numbered so. For a single port, the archive may also have just one array, of any name.
+pub fn read_inputs(path: &Path, ports: &[(usize, &Port)]) -> Result<Vec<Tensor>, Error> {
+    let open = || ZipArchive::new(BufReader::new(File::open(path)?)).map_err(damaged);
+    let mut archive = open().map_err(|error| Error::in_file(path, error))?;
+    let read = |&(position, port): &(usize, &Port)| {
         let numbered = format!("arr_{position}");
         let named = [&port.name, &numbered].into_iter().find_map(|name| archive.index_for_name(&format!("{name}.npy")));
-        let Some(index) = named.or((serves_one && archive.len() == 1).then_some(0)) else {
+        let Some(index) = named.or((ports.len() == 1 && archive.len() == 1).then_some(0)) else {
             let names: Vec<_> = archive.file_names().map(|name| name.replace(".npy", "")).collect();
             return Err(Error::Usage(format!("has no array {:?} or {numbered:?}, only {names:?}", port.name)));
         };
@@ -33,7 +34,7 @@ pub fn read_input(path: &Path, position: usize, port: &Port, serves_one: bool) -
         npy::read(&file, &port.ty)
             .map_err(|error| Error::OnInput { input: format!("input {:?}", port.name), error: Box::new(error.into()) })
     };
-    read().map_err(|error| Error::in_file(path, error))
+    ports.iter().map(read).collect::<Result<_, _>>().map_err(|error| Error::in_file(path, error))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> io::Error {

@@ -1,6 +1,6 @@
 //! Which files feed which inputs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -96,13 +96,20 @@ pub struct InputSet {
 
 impl InputSet {
     pub fn read(&self, ports: &[Port]) -> Result<Vec<Tensor>, Error> {
-        let read = |(position, (path, port)): (usize, (&PathBuf, &Port))| {
-            if !archive::is_archive(path) {
-                return files::read_tensor(path, &port.ty);
-            }
-            archive::read_input(path, position, port, self.files.iter().filter(|&other| other == path).count() == 1)
-        };
-        self.files.iter().zip(ports).enumerate().map(read).collect()
+        let mut by_file: BTreeMap<&Path, Vec<(usize, &Port)>> = BTreeMap::new();
+        self.files
+            .iter()
+            .zip(ports.iter().enumerate())
+            .for_each(|(path, port)| by_file.entry(path).or_default().push(port));
+        let mut tensors = BTreeMap::new();
+        for (path, ports) in by_file {
+            let read = match archive::is_archive(path) {
+                true => archive::read_inputs(path, &ports)?,
+                false => ports.iter().map(|(_, port)| files::read_tensor(path, &port.ty)).collect::<Result<_, _>>()?,
+            };
+            tensors.extend(ports.iter().map(|&(position, _)| position).zip(read));
+        }
+        Ok(tensors.into_values().collect())
     }
 }
 

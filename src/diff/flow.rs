@@ -104,9 +104,7 @@ impl<'a> Program<'a> {
 impl<'a> Flow<'a> {
     fn sorted(self) -> Self {
         let producer = |source: &Source| if let Source::Result(step, _) = *source { Some(step) } else { None };
-        let may_act = |&step: &usize| {
-            matches!(self.steps[step].operator.op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. })
-        };
+        let may_act = |&step: &usize| self.steps[step].operator.op.is_opaque();
         let roots = self.ends.iter().filter_map(producer).chain((0..self.steps.len()).filter(may_act));
         let mut stack: Vec<(usize, bool)> = roots.rev().map(|step| (step, false)).collect();
         let (mut places, mut order) = (vec![None; self.steps.len()], Vec::new());

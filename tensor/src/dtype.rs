@@ -54,6 +54,11 @@ impl DType {
         }
     }
 
+    /// Whether every pattern of its stored bytes is a value.
+    pub(crate) fn fills_its_bytes(self) -> bool {
+        self.bits() as usize == 8 * self.size()
+    }
+
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F16 | Self::BF16 | Self::F32)
     }

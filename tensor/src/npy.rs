@@ -97,8 +97,7 @@ pub fn read_any(file: &[u8]) -> Result<Tensor, Error> {
     let header = header(&mut &*file).map_err(Error::Header)?;
     let npyz::DType::Plain(stored) = header.dtype() else { return Err(Error::Element("records".into())) };
     let fits = |dtype: &DType| {
-        let fills_its_bytes = dtype.bits() as usize == 8 * dtype.size() || *dtype == DType::Bool;
-        fills_its_bytes
+        (dtype.fills_its_bytes() || *dtype == DType::Bool)
             && stored.type_char().to_str().starts_with(kind(*dtype))
             && stored.num_bytes() == Some(dtype.size())
     };

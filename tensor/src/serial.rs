@@ -97,7 +97,8 @@ impl<'de> Deserialize<'de> for Tensor {
         let ty = TensorType::new(dtype, shape.unwrap_or([values.len()].into()));
         let (count, fail) = (ty.shape.count(), |message| Err(de::Error::custom(message)));
         let is_foreign = |Number(value): &&Number| {
-            !dtype.is_float() && (value.fract() != 0.0 || !dtype.range().contains(&(*value as i64)))
+            !dtype.is_float()
+                && (value.fract() != 0.0 || value.abs() > i64::MAX as f64 || !dtype.range().contains(&(*value as i64)))
         };
         if ty.bytes() > MAX_TENSOR_BYTES {
             fail(format!("{ty} is over the limit of 2 GiB"))

@@ -99,9 +99,8 @@ impl Tensor {
 
     /// Like [`from_bytes`](Self::from_bytes), but shares the bytes where they can be used as they lie.
     pub fn from_shared(ty: TensorType, bytes: Bytes) -> Result<Self, DataError> {
-        let size = ty.dtype.size();
-        let takes_any_bits = ty.dtype.bits() as usize == 8 * size;
-        if takes_any_bits && bytes.len() == ty.bytes() && bytes.as_ptr().addr().is_multiple_of(size) {
+        let is_aligned = bytes.as_ptr().addr().is_multiple_of(ty.dtype.size());
+        if ty.dtype.fills_its_bytes() && bytes.len() == ty.bytes() && is_aligned {
             return Ok(Self { ty, data: Elements::InFile(bytes) });
         }
         Self::from_bytes(ty, &bytes)
@@ -239,7 +238,7 @@ impl Tensor {
     /// Unless both types use every bit of the same number of bytes.
     #[track_caller]
     pub fn reinterpreted(&self, dtype: DType) -> Self {
-        assert!(dtype.bits() == self.dtype().bits() && dtype.bits() as usize == 8 * dtype.size());
+        assert!(dtype.bits() == self.dtype().bits() && dtype.fills_its_bytes());
         Self { ty: TensorType::new(dtype, self.shape()), data: self.data.clone() }
     }
 
@@ -360,8 +359,11 @@ impl Eq for Tensor {}
 
 impl std::hash::Hash for Tensor {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        // A prefix tells nearly all constants apart, and spares reading every weight.
-        (&self.ty, &self.bytes()[..self.bytes().len().min(256)]).hash(state);
+        // All of a small constant, and 64 samples of a large one, which spares reading every weight.
+        self.ty.hash(state);
+        for part in self.bytes().chunks(self.bytes().len().div_ceil(64).max(64)) {
+            state.write(&part[..part.len().min(64)]);
+        }
     }
 }
 

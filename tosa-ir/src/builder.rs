@@ -169,7 +169,7 @@ fn remove_dead_operators(region: &mut Region) {
     region.inputs.iter().chain(&region.outputs).for_each(|value| live[value.index()] = true);
     let mut operators = Vec::new();
     for operator in std::mem::take(&mut region.operators).into_iter().rev() {
-        let has_effect = matches!(operator.op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. });
+        let has_effect = operator.op.is_opaque();
         if has_effect || operator.outputs.iter().any(|&value| live[value.index()] || region[value].variable.is_some()) {
             operator.inputs.iter().chain(&operator.outputs).for_each(|value| live[value.index()] = true);
             operators.push(operator);

@@ -87,9 +87,11 @@ impl Graph {
     /// One value for each variable, in order of first mention. It is one with the initial value if any has it.
     pub fn variables(&self) -> Vec<(&Variable, &TensorType)> {
         let mut variables: Vec<(&Variable, &TensorType)> = Vec::new();
+        let mut positions = foldhash::HashMap::default();
         for value in self.regions.iter().flat_map(|region| &region.values) {
             let Some(variable) = &value.variable else { continue };
-            match variables.iter_mut().find(|(known, _)| known.name == variable.name) {
+            let position = *positions.entry(&variable.name).or_insert(variables.len());
+            match variables.get_mut(position) {
                 Some((known, _)) if known.initial.is_none() => *known = variable,
                 Some(_) => {}
                 None => variables.push((variable, &value.ty)),

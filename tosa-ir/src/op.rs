@@ -214,6 +214,11 @@ fn padded_window(size: usize, stride: &[i32], pad: &[i32], axis: usize) -> Windo
 }
 
 impl Op {
+    /// Whether its types and its effects are those of a region or of the user's function.
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Custom(_) | Self::CondIf { .. } | Self::WhileLoop { .. })
+    }
+
     /// The operator's name in the specification.
     pub fn name(&self) -> &'static str {
         match self {

@@ -1,5 +1,7 @@
 //! Runs a [`Program`] block by block, one operation at a time over a whole block.
 
+use std::collections::BTreeMap;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use tensor::{Buffer, DType};
@@ -7,7 +9,7 @@ use tensor::{Buffer, DType};
 use super::requantize::Requantize;
 use super::{Lane, LaneOp, Node, Program};
 use crate::isa::Portable;
-use crate::simd::{self, LaneElement, Lanes, apart, inlined};
+use crate::simd::{self, LaneElement, Lanes, apart, inlined, with_element};
 use crate::{Footprint, Isa, Task, View, Violation};
 
 /// Elements in a block: enough to hide the choice of operation, few enough that all registers stay in L1.
@@ -75,7 +77,7 @@ impl Machine {
         }
 
         let (mut instructions, mut constants, mut sources) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut registers, mut free) = (0, Vec::new());
+        let (mut registers, mut free, mut known) = (0, Vec::new(), BTreeMap::new());
         for (index, node) in program.nodes.iter().enumerate() {
             let instruction = match node {
                 _ if last_reader[index].is_none() => {
@@ -83,9 +85,9 @@ impl Machine {
                     continue;
                 }
                 Node::Constant(bits) => {
-                    let known = constants.iter().position(|constant| constant == bits);
-                    sources.push(Source::Constant(known.unwrap_or(constants.len())));
-                    constants.extend(known.is_none().then_some(*bits));
+                    let at = *known.entry(*bits).or_insert(constants.len());
+                    constants.extend((at == constants.len()).then_some(*bits));
+                    sources.push(Source::Constant(at));
                     continue;
                 }
                 Node::Input { index, dtype, view }
@@ -149,22 +151,6 @@ fn look_up_in(entries: &[i32], first: i32, keys: Source) -> Instruction {
 /// The lanes that a constant is stored in: those of a block.
 fn constant_len(count: usize) -> usize {
     count.next_multiple_of(simd::MAX_VECTOR_BYTES / 4).min(BLOCK)
-}
-
-/// Evaluates `$body` with `$element` the type that stores `$dtype`.
-macro_rules! with_element {
-    ($dtype:expr, $element:ident => $body:expr) => {
-        match $dtype.size() {
-            1 => with_element!(@as i8, $element => $body),
-            2 => with_element!(@as i16, $element => $body),
-            4 => with_element!(@as i32, $element => $body),
-            _ => with_element!(@as i64, $element => $body),
-        }
-    };
-    (@as $integer:ty, $element:ident => $body:expr) => {{
-        type $element = $integer;
-        $body
-    }};
 }
 
 impl Portable for Machine {

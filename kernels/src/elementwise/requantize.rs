@@ -21,7 +21,8 @@ impl Requantize {
     /// What `lane` comes to, and the value that it scales.
     pub fn find(program: &Program, mut lane: Lane) -> Option<(Self, Lane)> {
         let (mut limits, mut offset) = ([i32::MIN, i32::MAX], None);
-        loop {
+        // More steps than a rescale ever has. A long chain of clamps would be walked from each of its nodes.
+        for _ in 0..8 {
             let Node::Apply { op, operands } = &program.nodes[lane.0] else { return None };
             match (op, &program.constants(&operands[1..])?[..], offset) {
                 (LaneOp::Clamp, &[min, max], None) if min <= max => {
@@ -40,6 +41,7 @@ impl Requantize {
             }
             lane = operands[0];
         }
+        None
     }
 
     /// The same for a register tile, whose values are at most `bound` in magnitude, if that gives int8 and cannot fail.
@@ -47,7 +49,6 @@ impl Requantize {
         let requantize = crate::Requantize {
             scales: Scales::Fixed(vec![self.scale], self.rounding),
             sum_ranges: vec![[-bound, bound]],
-
             zero_point: self.offset.try_into().ok()?,
             limits: [self.limits[0].try_into().ok()?, self.limits[1].try_into().ok()?],
         };

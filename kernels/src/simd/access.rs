@@ -35,6 +35,23 @@ macro_rules! lane_integers {
 
 lane_integers!(i8, i16, i32, i64);
 
+/// Evaluates `$body` with `$element` the type that stores `$dtype`.
+macro_rules! with_element {
+    ($dtype:expr, $element:ident => $body:expr) => {
+        match $dtype.size() {
+            1 => with_element!(@as i8, $element => $body),
+            2 => with_element!(@as i16, $element => $body),
+            4 => with_element!(@as i32, $element => $body),
+            _ => with_element!(@as i64, $element => $body),
+        }
+    };
+    (@as $integer:ty, $element:ident => $body:expr) => {{
+        type $element = $integer;
+        $body
+    }};
+}
+pub(crate) use with_element;
+
 /// The vector at the start of `source`, filled up with zeros where `source` ends.
 #[inline(always)]
 pub(crate) fn load<S: Lanes, V: Full<S>>(simd: S, source: &[V::Element]) -> V {

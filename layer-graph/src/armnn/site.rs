@@ -127,7 +127,7 @@ impl Site<'_, '_> {
     }
 
     pub fn add_part(&mut self, kind: LayerKind, inputs: &[Slot], encoding: Encoding) -> Result<Slot, Reason> {
-        let layer = NewLayer::new(&format!("{}/{}", self.name, kind.name()), kind).encoded(encoding);
+        let layer = NewLayer::part_of(self.name, kind).encoded(encoding);
         Ok(self.network.builder.add(layer, inputs)?)
     }
 

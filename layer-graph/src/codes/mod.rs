@@ -128,7 +128,7 @@ impl<'a> Codes<'a> {
     }
 
     /// `factor` times the ratio of the scales.
-    pub fn ratio(self, factor: f32) -> Result<Scale, Reason> {
+    fn ratio(self, factor: f32) -> Result<Scale, Reason> {
         let scale = Scale::nearest(f64::from(self.input.scale) * f64::from(factor) / f64::from(self.output.scale));
         ensure!(scale.is_valid(), "its scales need a factor of 2^29 or more");
         Ok(scale)

@@ -18,8 +18,10 @@ pub struct StandIn {
 }
 
 impl StandIn {
+    pub(crate) const UNKNOWN: &str = "this operator is not supported";
+
     pub fn refusal(&self) -> crate::Reason {
-        crate::Reason(self.reason.clone().unwrap_or("this operator is not supported".into()))
+        crate::Reason(self.reason.clone().unwrap_or(Self::UNKNOWN.into()))
     }
 }
 

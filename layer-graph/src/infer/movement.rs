@@ -53,6 +53,7 @@ impl Site<'_> {
     }
 
     pub fn split(&self, views: &[Region], removed: Option<usize>) -> Result<Vec<TensorInfo>, Reason> {
+        ensure!(!views.is_empty(), "it has no views");
         let part = |(index, view): (usize, &Region)| {
             self.region(view, &vec![1; view.origin.len()])?;
             let shape = match removed {

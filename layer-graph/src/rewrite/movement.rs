@@ -92,9 +92,7 @@ pub(super) fn sink_transposes(builder: &mut Builder, layer: &mut Rewritten) -> R
     }
     let mut inputs = Vec::new();
     for (&input, original) in layer.inputs.iter().zip(originals) {
-        let mut part = |kind: LayerKind, input| {
-            builder.add(NewLayer::new(&format!("{}/{}", inner.name, kind.name()), kind), &[input])
-        };
+        let mut part = |kind: LayerKind, input| builder.add(NewLayer::part_of(&inner.name, kind), &[input]);
         inputs.push(match original {
             Some(original) => original,
             None => {

@@ -3,7 +3,7 @@
 use schemas::tflite::{self as fb, Builtin};
 use tensor::{DType, Number, Shape, Tensor, TensorType};
 
-use super::operator::{Operator, Outputs, UNKNOWN, options};
+use super::operator::{Operator, Outputs, options};
 use crate::import::{Subscript, axis_among, size};
 use crate::*;
 
@@ -45,7 +45,7 @@ impl Operator<'_, '_> {
                 return self.split(0, axis, sizes.collect::<Result<_, _>>()?, false);
             }
             Builtin::PAD | Builtin::PADV2 => {
-                let value = if self.has(2) { self.constant(2)?.floats()[0] } else { self.declared(0)?.zero().into() };
+                let value = if self.has(2) { self.number(2)? } else { self.declared(0)?.zero().into() };
                 (LayerKind::Pad(Pad { sides: self.sides(1)?, mode: PadMode::Constant(Number(value)) }), 1)
             }
             Builtin::MIRROR_PAD => {
@@ -119,7 +119,7 @@ impl Operator<'_, '_> {
             }
             Builtin::RANGE => (LayerKind::Constant(self.range()?), 0),
             Builtin::DENSIFY => (LayerKind::Constant(self.constant(0)?), 0),
-            _ => refuse!("{UNKNOWN}"),
+            _ => refuse!("{}", StandIn::UNKNOWN),
         };
         self.add(kind, inputs)
     }
@@ -198,6 +198,7 @@ impl Operator<'_, '_> {
         let axis = axis_among(rank, self.table.options_as_one_hot().map_or(0, |o| o.axis()))?;
         let ty = TensorType::new(indices.dtype, Shape::from(vec![1; rank]).with(axis, depth));
         TensorInfo::new(ty.dtype, &ty.shape).check()?;
+        self.importer.spend(&ty)?;
         let (x, shape) = (self.slot(0)?, [&indices.shape[..axis], &[1], &indices.shape[axis..]].concat().into());
         let compared = [
             self.add_part(LayerKind::Reshape { shape }, &[x])?,
@@ -217,13 +218,18 @@ impl Operator<'_, '_> {
         self.add_on(LayerKind::ScatterNd(operation), &inputs)
     }
 
+    fn number(&self, input: usize) -> Result<f64, Reason> {
+        self.constant(input)?.floats().first().copied().ok_or_else(|| Reason(format!("input {input} is empty")))
+    }
+
     fn range(&self) -> Result<Tensor, Reason> {
-        let [start, limit, step] = [0, 1, 2].map(|input| self.constant(input).map(|tensor| tensor.floats()[0]));
+        let [start, limit, step] = [0, 1, 2].map(|input| self.number(input));
         let (dtype, start, step) = (self.declared(0)?.dtype, start?, step?);
         let steps = (limit? - start) / step;
         let info =
             TensorInfo::new(dtype, [if dtype == DType::F32 { f64::from(steps as f32) } else { steps }.ceil() as usize]);
         info.check()?;
+        self.importer.spend(&info.ty())?;
         // LiteRT adds the step over and over, in the tensor's own type.
         let next =
             |value: &f64| Some(if dtype == DType::F32 { f64::from((value + step) as f32) } else { value + step });

@@ -192,7 +192,7 @@ impl<'i, 'a> Operator<'i, 'a> {
     }
 
     pub fn part(&self, kind: LayerKind) -> NewLayer {
-        NewLayer::new(&format!("{}/{}", self.name, kind.name()), kind)
+        NewLayer::part_of(&self.name, kind)
     }
 
     /// Like [`constant`](Self::constant), with its quantization.
@@ -216,8 +216,6 @@ impl<'i, 'a> Operator<'i, 'a> {
 }
 
 pub(super) type Outputs = Result<Vec<Slot>, Reason>;
-
-pub(super) const UNKNOWN: &str = "this operator is not supported";
 
 /// The options table of an operator that cannot do without it.
 pub(super) fn options<T>(table: Option<T>) -> Result<T, Reason> {

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use schemas::tflite as fb;
-use tensor::{ConstantBudget, DType, Tensor};
+use tensor::{ConstantBudget, DType, Tensor, TensorType};
 
-use super::operator::{Operator, UNKNOWN};
+use super::operator::Operator;
 use super::{entry, tensors};
 use crate::*;
 
@@ -89,6 +89,11 @@ impl<'a> Importer<'a> {
 
     pub fn subgraph(&self) -> fb::Subgraph<'a> {
         self.frame.subgraph
+    }
+
+    /// Counts a constant that is about to be made.
+    pub fn spend(&self, ty: &TensorType) -> Result<(), Reason> {
+        self.budget.borrow_mut().spend(ty).map_err(|error| Reason(error.to_string()))
     }
 
     pub fn define(&mut self, index: i32, value: Value) {
@@ -272,7 +277,7 @@ impl<'a> Importer<'a> {
             domain: "tflite".into(),
             operator: refusal.kind,
             attributes: table.custom_options().into_iter().flatten().collect(),
-            reason: Some(refusal.reason.0).filter(|reason| reason != UNKNOWN),
+            reason: Some(refusal.reason.0).filter(|reason| reason != StandIn::UNKNOWN),
             outputs: table
                 .outputs()
                 .into_iter()

@@ -132,6 +132,11 @@ impl Emitter {
         self.builder.constant(tensor)
     }
 
+    /// The bias of an int8 convolution that needs none.
+    pub fn zero_bias(&mut self, channels: usize) -> ValueId {
+        self.constant(Tensor::zeros(TensorType::new(DType::I32, [channels])))
+    }
+
     /// A constant of shape `[1]`, such as a zero point.
     pub fn scalar(&mut self, dtype: DType, value: impl Into<f64>) -> ValueId {
         self.constant(Tensor::from_floats(TensorType::new(dtype, [1]), [value.into()]))

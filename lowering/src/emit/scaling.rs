@@ -23,6 +23,11 @@ impl Rescaling {
         Self::per_channel(vec![scale], rounding)
     }
 
+    /// By one: it only saturates, and moves between zero points.
+    pub fn unit() -> Self {
+        Self::by(Scale::ONE, Rounding::Single)
+    }
+
     pub fn per_channel(scales: Vec<Scale>, rounding: Rounding) -> Self {
         Self { scales, rounding, input_zero_point: 0, output_zero_point: 0 }
     }
@@ -66,7 +71,7 @@ impl Emitter {
         let is_double = scale32 && rounding == Rounding::Double && scales.iter().any(|scale| scale.shift > 31);
         if is_double && !self.may_use(Extension::DoubleRound) {
             let steps = self.centre(x, input_zero_point).and_then(|wide| self.round_twice(wide, &scales))?;
-            return self.rescale(steps, Rescaling::by(Scale::ONE, Rounding::Single).to(output_zero_point), dtype);
+            return self.rescale(steps, Rescaling::unit().to(output_zero_point), dtype);
         }
         let attributes = Rescale {
             scale32,
@@ -105,7 +110,7 @@ impl Emitter {
 
     /// Saturates to a narrower type. Unlike a CAST, an NPU makes this a part of the operator before.
     pub fn narrowed(&mut self, x: ValueId, dtype: DType) -> Lowered {
-        self.rescale(x, Rescaling::by(Scale::ONE, Rounding::Single), dtype)
+        self.rescale(x, Rescaling::unit(), dtype)
     }
 
     /// int32s times a scale, rounded twice, as int32s.

@@ -1,4 +1,4 @@
-use layer_graph::{Convolution2d, Convolution3d, Reason, TransposeConvolution2d, ensure};
+use layer_graph::{Convolution2d, Convolution3d, Quantization, Reason, TransposeConvolution2d, ensure};
 use tensor::fixed_point::{Rounding, Scale};
 use tensor::{DType, Tensor, TensorType, Window};
 use tosa_ir::{Convolution, Op, ValueId};
@@ -21,7 +21,7 @@ impl Mapping<'_> {
                 self.emit.slice_along(bias, 0, group * outputs, outputs)?,
             ];
             let sums = self.convolve(Op::Conv2d, operands, zero_points, &windows)?;
-            parts.push(self.scale_sums(sums, 0, group * outputs..(group + 1) * outputs)?);
+            parts.push(self.scale_sums(sums, group * outputs..(group + 1) * outputs)?);
         }
         self.emit.concat(&parts, 3)
     }
@@ -36,7 +36,7 @@ impl Mapping<'_> {
             zero_points,
             &descriptor.windows(shape),
         )?;
-        self.scale_sums(sums, 3, 0..shape[3])
+        self.scale_sums(sums, 0..shape[3])
     }
 
     pub(super) fn convolution_3d(&mut self, descriptor: &Convolution3d) -> Lowered {
@@ -45,7 +45,7 @@ impl Mapping<'_> {
             (self.zero_points(4)?, self.bias(shape[4])?, self.emit.transpose(self.inputs[1], &[4, 0, 1, 2, 3])?);
         let sums =
             self.convolve(Op::Conv3d, [self.inputs[0], weights, bias], zero_points, &descriptor.windows(shape))?;
-        self.scale_sums(sums, 4, 0..shape[4])
+        self.scale_sums(sums, 0..shape[4])
     }
 
     pub(super) fn transposed_convolution(&mut self, descriptor: &TransposeConvolution2d) -> Lowered {
@@ -60,7 +60,7 @@ impl Mapping<'_> {
         let slide = Slide { pad: [out_pad(0), out_pad(1)].concat(), ..Slide::of(&windows) };
         let sums =
             self.push_convolution(Op::TransposeConv2d, [self.inputs[0], self.inputs[1], bias], zero_points, slide)?;
-        self.scale_sums(sums, 0, 0..weights[0])
+        self.scale_sums(sums, 0..weights[0])
     }
 
     /// The sums of rows `[rows, 1, 1, depth]` times constant `weights[outputs, depth]`.
@@ -153,29 +153,24 @@ impl Mapping<'_> {
     }
 
     /// For each of `channels`, what one unit of its sum is in steps of the output.
-    pub(super) fn sum_factors(
-        &self,
-        channel_axis: usize,
-        channels: std::ops::Range<usize>,
-    ) -> Result<Vec<f64>, Reason> {
+    pub(super) fn sum_factors(&self, channels: std::ops::Range<usize>) -> Result<Vec<f64>, Reason> {
         let (input, output) = (f64::from(self.affine(0)?.scale), f64::from(self.output_affine()?.scale));
-        let weights = self.layer.input(1).working_affines(channel_axis)?;
-        Ok(channels.map(|channel| input * f64::from(weights[channel % weights.len()].scale) / output).collect())
+        // The axis of the scales was checked with the zero points.
+        let scale = |channel: usize| match &self.layer.input(1).quantization {
+            Quantization::PerAxis { channels, .. } => Ok(channels[channel].scale),
+            _ => self.affine(1).map(|affine| affine.scale),
+        };
+        channels.map(|channel| Ok(input * f64::from(scale(channel)?) / output)).collect()
     }
 
-    pub(super) fn scale_sums(
-        &mut self,
-        sums: ValueId,
-        channel_axis: usize,
-        channels: std::ops::Range<usize>,
-    ) -> Lowered {
+    pub(super) fn scale_sums(&mut self, sums: ValueId, channels: std::ops::Range<usize>) -> Lowered {
         if self.dtype() == DType::F32 {
             return Ok(sums);
         }
         // With an int32 bias, LiteRT sums 16-bit inputs in 32 bits too.
         let is_narrow = self.inputs.len() > 2 && self.layer.input(2).dtype == DType::I32;
         let sums = if is_narrow { self.emit.centre(sums, 0)? } else { sums };
-        let scales = self.sum_factors(channel_axis, channels)?.into_iter().map(Scale::nearest).collect();
+        let scales = self.sum_factors(channels)?.into_iter().map(Scale::nearest).collect();
         self.encode(sums, Rescaling::per_channel(scales, Rounding::Double))
     }
 }

@@ -2,7 +2,7 @@
 
 use layer_graph::{Reason, ensure};
 use tensor::DType;
-use tensor::fixed_point::{Rounding, Scale};
+use tensor::fixed_point::Scale;
 use tosa_ir::{Binary, Unary, ValueId};
 
 use super::Mapping;
@@ -92,7 +92,7 @@ impl Mapping<'_> {
             .and_then(|sign| e.add(scaled, sign))
             .and_then(|nudged| e.shift_right(nudged, 1))?;
         let steps = e.shift_right_rounding(halved, shift)?;
-        self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
+        self.encode(steps, Rescaling::unit())
     }
 }
 

@@ -26,7 +26,7 @@ impl Mapping<'_> {
             self.bias(outputs)?,
         ];
         if self.dtype() == DType::I16 {
-            return self.short_fully_connected(operands, zero_points, &self.sum_factors(channel_axis, 0..outputs)?);
+            return self.short_fully_connected(operands, zero_points, &self.sum_factors(0..outputs)?);
         }
         let sums = self.convolve(Op::Conv2d, operands, zero_points, &[Window::POINT; 2])?;
         if self.dtype() == DType::F32 {
@@ -34,7 +34,7 @@ impl Mapping<'_> {
         }
         let zero_point = self.output_affine()?.zero_point;
         let reach = self.reachable_sums(operands, zero_points);
-        let channels = self.sum_factors(channel_axis, 0..outputs)?.into_iter().zip(reach);
+        let channels = self.sum_factors(0..outputs)?.into_iter().zip(reach);
         let fits: Vec<Fit> = channels.map(|(factor, sums)| Channel { factor, zero_point, sums }.best_fit()).collect();
         let codes =
             self.encode(sums, Rescaling::per_channel(fits.iter().map(|fit| fit.scale).collect(), Rounding::Single))?;
@@ -64,7 +64,7 @@ impl Mapping<'_> {
         let biases = e.constant_digits(&biases.into_iter().map(i128::from).collect::<Vec<_>>());
         let sums = Wide::of(low, 4).plus(Wide::of_digits(&[lowest, upper])).plus(Wide::of_digits(&biases));
         let steps = scale_as_f64(e, sums, factors)?;
-        self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
+        self.encode(steps, Rescaling::unit())
     }
 
     /// For each channel, a range that holds its sum for every input.

@@ -1,7 +1,7 @@
 //! Layers that move elements.
 
 use layer_graph::{LayerKind, Pad, PadMode, Reason, Region, StridedSlice, TensorInfo, refuse};
-use tensor::{DType, Shape, Tensor};
+use tensor::{DType, Shape, Tensor, TensorType};
 use tosa_ir::{Reduction, ValueId};
 
 use super::Mapping;
@@ -19,7 +19,8 @@ impl Mapping<'_> {
                 e.concat(&parts, *axis)
             }
             LayerKind::Pad(Pad { sides, mode: PadMode::Constant(value) }) => {
-                e.pad(x, sides, value.0 + f64::from(layer.input(0).working_offset()))
+                let stored = Tensor::from_floats(TensorType::new(layer.input(0).dtype, []), [value.0]);
+                e.pad(x, sides, layer.input(0).to_working_form(&stored)?.floats()[0])
             }
             LayerKind::Pad(pad) => self.mirror(pad),
             LayerKind::Slice(region) => e.slice(x, &region.origin, &region.size),

@@ -1,6 +1,6 @@
 use layer_graph::{Axes, CumSum, ReduceOperation, ensure};
 use tensor::fixed_point::{Rounding, Scale};
-use tensor::{DType, Shape, Tensor, TensorType, Window};
+use tensor::{DType, Shape, Tensor, Window};
 use tosa_ir::{Binary, NanMode, Op, Reduction, ValueId};
 
 use super::Mapping;
@@ -89,7 +89,7 @@ impl Mapping<'_> {
         let steps = e
             .mul_shifted(product, share.multiplier, share.shift)
             .and_then(|steps| e.clamp(steps, [-65536.0, 65536.0]))?;
-        self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
+        self.encode(steps, Rescaling::unit())
     }
 
     /// The int32 sum of a quantized input less its zero point. Over an 8-bit image, that is a convolution with ones,
@@ -105,7 +105,7 @@ impl Mapping<'_> {
         let operands = [
             self.emit.reshape(x, image)?,
             self.emit.constant(Tensor::new([height, width, channels, 1], &vec![1i8; height * width * channels])),
-            self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [channels]))),
+            self.emit.zero_bias(channels),
         ];
         self.convolve(Op::DepthwiseConv2d, operands, [zero_point, 0], &kernel.map(Window::dense))
     }

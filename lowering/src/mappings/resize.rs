@@ -17,7 +17,8 @@ impl Mapping<'_> {
         let (x, input) = (self.inputs[0], self.layer.input(0));
         let axes =
             [0, 1].map(|axis| Axis { resize, input: input.shape[axis + 1] as i64, output: resize.size[axis] as i64 });
-        if input.shape[1..3] == resize.size {
+        // With both, even a resize to the same size takes each pixel from the next.
+        if input.shape[1..3] == resize.size && !(resize.align_corners && resize.half_pixel_centers) {
             return Ok(x);
         }
         if input.shape[1..3] == [1, 1] {

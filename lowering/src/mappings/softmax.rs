@@ -43,7 +43,7 @@ impl Mapping<'_> {
                     .add(depths, logarithm)
                     .and_then(|depths| e.shift_right_rounding(depths, 22))
                     .and_then(|steps| e.negate(steps))?;
-                e.rescale(steps, Rescaling::by(Scale::ONE, Rounding::Single).to(127), DType::I8)
+                e.rescale(steps, Rescaling::unit().to(127), DType::I8)
             }
             _ => self.unsupported(),
         }
@@ -74,7 +74,7 @@ impl Mapping<'_> {
     /// `127 - (largest - x)` in int8.
     pub(super) fn keys(&mut self, axis: usize) -> Lowered {
         let differences = self.differences(axis)?;
-        self.emit.rescale(differences, Rescaling::by(Scale::ONE, Rounding::Single).to(127), DType::I8)
+        self.emit.rescale(differences, Rescaling::unit().to(127), DType::I8)
     }
 
     /// The keys, the powers in `Q0.31`, and their sum in `Q12.19`.

@@ -149,7 +149,6 @@ fn rescale(site: &mut Site, attributes: Rescale) -> Option<NodeId> {
     let (input_zp, output_zp) = (zero_point(3, attributes.input_unsigned)?, zero_point(4, attributes.output_unsigned)?);
     let scale = |(multiplier, shift): (i64, i64)| Scale { multiplier: multiplier as i32, shift: shift as i32 };
     let scales: Vec<Scale> = site.constant(1)?.ints().into_iter().zip(site.constant(2)?.ints()).map(scale).collect();
-    // A 16-bit multiplier has other preconditions, which ours imply; the reference settles any value in between.
     let draft = &mut *site.draft;
     let value = if attributes.input_unsigned { zero_extend(draft, x) } else { x };
     let shifted = if draft.dtype(x) == DType::I48 {
@@ -157,6 +156,7 @@ fn rescale(site: &mut Site, attributes: Rescale) -> Option<NodeId> {
         draft.with_ints(LaneOp::Add, scaled, &[output_zp])
     } else {
         let centred = draft.offset(value, -input_zp);
+        // A 16-bit multiplier has other preconditions, which ours imply; the reference settles any value in between.
         let scaled = draft.rescale(centred, &scales, attributes.rounding_mode.arithmetic());
         draft.offset(scaled, output_zp)
     };

@@ -19,6 +19,8 @@ pub(super) struct Network<'a> {
     /// The graph of the plan, as opposed to an expansion.
     graph: &'a Graph,
     variables: &'a [&'a Variable],
+    /// Among them, by name.
+    positions: HashMap<&'a str, usize>,
     /// The present value of each variable.
     state: Vec<NodeId>,
     computed: HashMap<Slot, NodeId>,
@@ -39,6 +41,7 @@ impl<'a> Network<'a> {
             options,
             graph,
             variables,
+            positions: variables.iter().map(|variable| variable.name.as_str()).zip(0..).collect(),
             state: Vec::new(),
             computed: HashMap::new(),
             substitutes: HashMap::new(),
@@ -84,8 +87,7 @@ impl<'a> Network<'a> {
 
     fn state_of(&mut self, variable: &Variable) -> Result<&mut NodeId, Reason> {
         variable.initial.working_form()?;
-        Ok(&mut self.state
-            [self.variables.iter().position(|known| known.name == variable.name).expect("all variables are listed")])
+        Ok(&mut self.state[self.positions[variable.name.as_str()]])
     }
 
     fn callee(&self, role: &str, graph: &Graph) -> Result<Arc<Plan>, Reason> {

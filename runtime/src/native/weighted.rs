@@ -14,18 +14,20 @@ use crate::plan::NodeId;
 impl Workload<'_> {
     pub fn convolution(&mut self, descriptor: &Convolution2d) -> Built {
         let (weights, input) = (self.constant(1), self.layer.input(0).shape.clone());
-        let ([outputs, height, width, depth], windows) = (weights.shape().dims(), descriptor.windows(weights.shape()));
-        let groups = input[3] / depth;
-        let (weights, bias) = (self.draft.constant(weights), self.bias(outputs)?);
-        let (bias, per_group) = (self.draft.constant(bias), outputs / groups);
+        let ([outputs, _, _, depth], windows) = (weights.shape().dims(), descriptor.windows(weights.shape()));
+        let (groups, size) = (input[3] / depth, input.with(3, depth));
+        let whole = self.describe(Mixing::Dense, self.inputs[0], windows, weights, self.bias(outputs)?, 0)?;
+        let part = |all: &Tensor, group: usize| {
+            let ty = TensorType::new(all.dtype(), all.shape().with(0, outputs / groups));
+            let bytes = &all.bytes()[group * ty.bytes()..][..ty.bytes()];
+            if groups == 1 { all.clone() } else { Tensor::from_bytes(ty, bytes).expect("a part has its type's size") }
+        };
         let mut sums = Vec::new();
         for group in 0..groups {
-            let x = self.draft.slice(self.inputs[0], &[0, 0, 0, group * depth], &input.with(3, depth));
-            let weights = self.draft.slice(weights, &[group * per_group, 0, 0, 0], &[per_group, height, width, depth]);
-            let bias = self.draft.slice(bias, &[group * per_group], &[per_group]);
-            let [weights, bias] =
-                [weights, bias].map(|node| self.draft.contents(node).expect("a part of a constant").clone());
-            sums.push(self.sums(Mixing::Dense, x, windows, weights, bias, 0)?);
+            let x = self.draft.slice(self.inputs[0], &[0, 0, 0, group * depth], &size);
+            let (weights, bias) = (part(&whole.weights, group), part(&whole.bias, group));
+            let own = Convolution { input: size.dims(), weights, bias, ..whole.clone() };
+            sums.push(self.draft.checked_convolution(x, own).ok_or_else(too_large)?);
         }
         let sums = self.draft.concat(&sums, 3);
         self.scale_sums(sums, 0)

@@ -54,8 +54,10 @@ impl Draft {
 
     /// Holds integers or floats between bounds, and stores them as `dtype`.
     pub fn clamp(&mut self, node: NodeId, bounds: [f64; 2], dtype: DType) -> NodeId {
-        if dtype == DType::F32 {
-            return self.with_floats(LaneOp::FloatClamp, node, &bounds.map(|bound| bound as f32));
+        if dtype.is_float() {
+            let wide = self.widen(node);
+            let held = self.with_floats(LaneOp::FloatClamp, wide, &bounds.map(|bound| bound as f32));
+            return self.narrow(held, dtype);
         }
         let [min, max] = bounds.map(|bound| self.int(bound as i32));
         self.map(LaneOp::Clamp, &[node, min, max], dtype)

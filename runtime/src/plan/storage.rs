@@ -24,23 +24,16 @@ impl Storage {
     pub fn new(nodes: &[Node], outputs: &[NodeId]) -> Self {
         // The node that each node is a window into, and from which byte.
         let mut parents: Vec<Option<(usize, usize)>> = vec![None; nodes.len()];
-        let root = |parents: &[Option<(usize, usize)>], mut node: usize| {
-            let mut start = 0;
-            while let Some((parent, offset)) = parents[node] {
-                (node, start) = (parent, start + offset);
-            }
-            (node, start)
-        };
         let mut is_joined_in_place = vec![false; nodes.len()];
         for (index, node) in nodes.iter().enumerate() {
             match node.operation {
-                Operation::Alias => parents[index] = Some(root(&parents, node.inputs[0].0)),
+                Operation::Alias => parents[index] = Some(root(&mut parents, node.inputs[0].0)),
                 Operation::Part(offset) => {
                     parents[index] =
-                        Some(root(&parents, node.inputs[0].0)).map(|(owner, start)| (owner, start + offset))
+                        Some(root(&mut parents, node.inputs[0].0)).map(|(owner, start)| (owner, start + offset))
                 }
                 Operation::Join => {
-                    let owners: Vec<usize> = node.inputs.iter().map(|input| root(&parents, input.0).0).collect();
+                    let owners: Vec<usize> = node.inputs.iter().map(|input| root(&mut parents, input.0).0).collect();
                     let is_movable = |(&owner, input): (&usize, &NodeId)| {
                         !matches!(nodes[owner].operation, Operation::Input(_) | Operation::Constant(_))
                             && nodes[owner].ty.bytes() == nodes[input.0].ty.bytes()
@@ -57,7 +50,7 @@ impl Storage {
             }
         }
         let window = |(index, node): (usize, &Node)| {
-            let (owner, start) = root(&parents, index);
+            let (owner, start) = root(&mut parents, index);
             (owner, start..start + node.ty.bytes())
         };
         let windows: Vec<_> = nodes.iter().enumerate().map(window).collect();
@@ -119,4 +112,15 @@ impl Storage {
             }
         }
     }
+}
+
+/// The node that owns a node's bytes, and where they start in it. Halving the path keeps nested joins from taking quadratic time.
+fn root(parents: &mut [Option<(usize, usize)>], mut node: usize) -> (usize, usize) {
+    let mut start = 0;
+    while let Some((parent, offset)) = parents[node] {
+        let (above, further) = parents[parent].unwrap_or((parent, 0));
+        parents[node] = Some((above, offset + further));
+        (node, start) = (above, start + offset + further);
+    }
+    (node, start)
 }

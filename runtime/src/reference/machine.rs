@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tensor::{MAX_TENSOR_BYTES, Tensor};
 use tosa_ir::verify::Level;
 use tosa_ir::{Graph, Op, Operator, Region, RegionId, ValueId};
@@ -15,8 +16,8 @@ pub(crate) struct Machine {
     pub graph: Arc<Graph>,
     /// By region: its operators in an order to run them in.
     pub schedules: Vec<Vec<usize>>,
-    /// The variables' names.
-    pub variables: Vec<String>,
+    /// Each variable's position, by name.
+    variables: HashMap<String, usize>,
     pub options: Arc<Options>,
 }
 
@@ -44,7 +45,7 @@ impl Machine {
                 .iter()
                 .map(|region| region.schedule().expect("verified to have no cycle"))
                 .collect(),
-            variables: graph.variables().into_iter().map(|(variable, _)| variable.name.clone()).collect(),
+            variables: graph.variables().into_iter().map(|(variable, _)| variable.name.clone()).zip(0..).collect(),
             options: Arc::new(options.clone()),
             graph,
         })
@@ -89,7 +90,7 @@ impl Machine {
     /// The position among the variables of the one that a value stands for, if it does.
     pub fn variable_index(&self, region: &Region, value: ValueId) -> Option<usize> {
         let variable = region[value].variable.as_ref()?;
-        self.variables.iter().position(|name| *name == variable.name)
+        self.variables.get(&variable.name).copied()
     }
 
     /// Changes `state` only if it succeeds.

@@ -93,7 +93,9 @@ struct Printer<'a> {
     /// The large constants with their labels, in order of first mention.
     data: Vec<(String, &'a Tensor)>,
     /// Their places in `data`.
-    by_digest: HashMap<(u32, &'a TensorType), Vec<usize>>,
+    places: HashMap<&'a Tensor, usize>,
+    /// How many of them have each digest and type.
+    alike: HashMap<(u32, &'a TensorType), usize>,
 }
 
 impl<'a> Printer<'a> {
@@ -160,15 +162,15 @@ impl<'a> Printer<'a> {
 
     /// `#3cac72a6`, and `#3cac72a6_1` for other elements of the same type and digest.
     fn label(&mut self, tensor: &'a Tensor) -> String {
-        let digest = elements::digest(tensor);
-        let alike = self.by_digest.entry((digest, tensor.ty())).or_default();
-        if let Some(&known) = alike.iter().find(|&&known| self.data[known].1 == tensor) {
-            return self.data[known].0.clone();
-        }
-        let label = if alike.is_empty() { format!("#{digest:08x}") } else { format!("#{digest:08x}_{}", alike.len()) };
-        alike.push(self.data.len());
-        self.data.push((label.clone(), tensor));
-        label
+        let place = *self.places.entry(tensor).or_insert_with(|| {
+            let digest = elements::digest(tensor);
+            let alike = self.alike.entry((digest, tensor.ty())).or_default();
+            self.data
+                .push((if *alike == 0 { format!("#{digest:08x}") } else { format!("#{digest:08x}_{alike}") }, tensor));
+            *alike += 1;
+            self.data.len() - 1
+        });
+        self.data[place].0.clone()
     }
 }
 

@@ -54,7 +54,7 @@ impl Level {
         let checks =
             |faults: &mut Faults| rule!(faults, depth <= limit, LevelNesting, "nests {depth} deep, over {limit}");
         faults.at(|| "the graph".into(), checks);
-        for region in &graph.regions {
+        faults.in_each_region(graph, |region, faults| {
             for value in &region.values {
                 faults.at(|| format!("tensor {:?}", value.name), |faults| limits.check_type(&value.ty, faults));
             }
@@ -63,7 +63,7 @@ impl Level {
                 let (inputs, results) = (Operand::of(operator, region, &constants), operator.outputs.len());
                 faults.at(|| region.describe(operator), |faults| limits.check(&operator.op, &inputs, results, faults));
             }
-        }
+        });
         faults.into_result()
     }
 

@@ -54,7 +54,7 @@ pub fn operator(op: &Op, inputs: &[Operand], results: &[TensorType]) -> Result<(
 
 fn check_operator(op: &Op, inputs: &[Operand], results: &[TensorType], faults: &mut Faults) -> Option<()> {
     types::check_arity(op, inputs.len(), results.len(), faults)?;
-    if matches!(op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. } | Op::Variable) {
+    if op.is_opaque() || *op == Op::Variable {
         // These take their types from a region, a variable or the user.
         return Some(());
     }

@@ -85,7 +85,7 @@ impl Needs {
 
     /// An extension of a type stands for the profile that it extends, too.
     pub fn of_operator(op: &Op, inputs: &[Operand], results: &[TensorType]) -> Self {
-        let takes_any_type = matches!(op, Op::Custom(_) | Op::CondIf { .. } | Op::WhileLoop { .. });
+        let takes_any_type = op.is_opaque();
         let types = inputs.iter().map(|input| input.ty).chain(results).filter(|_| !takes_any_type);
         let dtypes: Vec<DType> = types.map(|ty| ty.dtype).collect();
         let mut extensions: Vec<Extension> = dtypes.iter().filter_map(|&dtype| type_extension(op, dtype)).collect();

@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::{Graph, Region};
+
 /// A condition that a valid graph meets. The specification's ERROR_IFs that say the same thing of different
 /// operators are one rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -21,7 +23,7 @@ pub enum Rule {
     Data,
     /// Every extent is at least 1.
     Extent,
-    /// A variable has one type, which TOSA allows, and variable operators are given one.
+    /// A variable has one type, which TOSA allows, and one initial value; and variable operators are given one.
     Variable,
 
     // Signatures
@@ -150,6 +152,14 @@ impl Faults {
             }
         }
         result
+    }
+
+    /// Runs `checks` on each region, and attributes faults to it. The entry region goes without saying.
+    pub(crate) fn in_each_region<'a>(&mut self, graph: &'a Graph, mut checks: impl FnMut(&'a Region, &mut Self)) {
+        checks(graph.main(), self);
+        for region in &graph.regions[1..] {
+            self.at(|| format!("region {:?}", region.name), |faults| checks(region, faults));
+        }
     }
 
     pub(crate) fn into_result(self) -> Result<(), Self> {

@@ -1,7 +1,7 @@
 //! Rules on how values, operators and regions fit together.
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
-use tensor::{DType, TensorType};
+use tensor::{DType, Tensor, TensorType};
 
 use super::{Faults, Operand, check_operator, rule};
 use crate::{Graph, Op, Operator, Region, RegionId, Value};
@@ -11,13 +11,10 @@ pub(super) fn graph(graph: &Graph, faults: &mut Faults) {
         return;
     }
     let mut variables = HashMap::new();
-    for (index, region) in graph.regions.iter().enumerate() {
-        let mut checks = |faults: &mut Faults| {
-            values(region, &mut variables, faults);
-            operators(graph, region, faults);
-        };
-        if index == 0 { checks(faults) } else { faults.at(|| format!("region {:?}", region.name), checks) }
-    }
+    faults.in_each_region(graph, |region, faults| {
+        values(region, &mut variables, faults);
+        operators(graph, region, faults);
+    });
 }
 
 /// What must hold before anything can be looked up by id or walked.
@@ -57,7 +54,10 @@ pub(super) fn nesting(graph: &Graph) -> Option<usize> {
     depths.into_iter().max().filter(|_| callers.iter().all(|&count| count == 0))
 }
 
-fn values<'a>(region: &'a Region, variables: &mut HashMap<&'a str, &'a TensorType>, faults: &mut Faults) {
+/// The type and the initial value of each, by name.
+type Variables<'a> = HashMap<&'a str, (&'a TensorType, Option<&'a Tensor>)>;
+
+fn values<'a>(region: &'a Region, variables: &mut Variables<'a>, faults: &mut Faults) {
     let (mut definitions, mut used) = (vec![0; region.values.len()], vec![false; region.values.len()]);
     let results = region.operators.iter().flat_map(|operator| &operator.outputs);
     results.chain(&region.inputs).for_each(|value| definitions[value.index()] += 1);
@@ -77,10 +77,12 @@ fn values<'a>(region: &'a Region, variables: &mut HashMap<&'a str, &'a TensorTyp
             };
             let allowed = matches!(ty.dtype, DType::I8 | DType::F16 | DType::F32);
             rule!(faults, allowed, Variable, "a variable holds i8, f16 or f32, found {}", ty.dtype);
-            let first = *variables.entry(&variable.name).or_insert(ty);
-            rule!(faults, first == ty, Variable, "variable {:?} is both {first} and {ty}", variable.name);
+            let (first, start) = variables.entry(&variable.name).or_insert((ty, None));
+            rule!(faults, *first == ty, Variable, "variable {:?} is both {first} and {ty}", variable.name);
             if let Some(initial) = &variable.initial {
                 rule!(faults, initial.ty() == ty, Data, "{ty} has an initial value of {}", initial.ty());
+                let is_first = *start.get_or_insert(initial) == initial;
+                rule!(faults, is_first, Variable, "variable {:?} has two initial values", variable.name);
             }
         };
         faults.at(|| format!("tensor {name:?}"), checks);
@@ -141,6 +143,12 @@ fn context(graph: &Graph, region: &Region, operator: &Operator, faults: &mut Fau
             takes(faults, body, &carried);
             gives(faults, body, &carried);
             decides(faults, &graph[condition].types(&graph[condition].outputs))
+        }
+        // A file holds both in one field.
+        Op::Const(ref tensor) => {
+            let initial = region[outputs[0]].variable.as_ref().and_then(|variable| variable.initial.as_ref());
+            let holds = initial.is_none_or(|initial| initial == tensor);
+            rule!(faults, holds, Variable, "a constant cannot change a variable; write it with IDENTITY")
         }
         Op::Variable | Op::VariableWrite | Op::VariableRead => {
             let target = &region[if *op == Op::VariableRead { inputs[0] } else { outputs[0] }];

@@ -44,6 +44,10 @@ impl Target {
         self.extensions[extension as usize]
     }
 
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
     pub fn npu(&self) -> Option<Npu> {
         self.npu
     }
@@ -55,14 +59,14 @@ impl Target {
             let place = || format!("variable {:?}", variable.name);
             faults.at(place, |faults| self.check_needs(&Needs::of_variable(ty), ty, faults));
         }
-        for region in &graph.regions {
+        faults.in_each_region(graph, |region, faults| {
             let constants = region.constants();
             for operator in &region.operators {
                 let (inputs, results) = (Operand::of(operator, region, &constants), region.types(&operator.outputs));
                 let checks = |faults: &mut Faults| self.check_features(&operator.op, &inputs, &results, faults);
                 faults.at(|| region.describe(operator), checks);
             }
-        }
+        });
         faults.into_result()
     }
 

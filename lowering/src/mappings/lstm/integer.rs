@@ -104,9 +104,7 @@ impl<'a> IntegerCell<'a> {
     fn output(&self, mapping: &mut Mapping, gate: ValueId, activated: ValueId) -> Lowered {
         let e = &mut *mapping.emit;
         if self.is_basic {
-            return self
-                .multiply(e, gate, activated, 23)
-                .and_then(|steps| e.rescale(steps, Rescaling::by(Scale::ONE, Rounding::Single), DType::I8));
+            return self.multiply(e, gate, activated, 23).and_then(|steps| e.narrowed(steps, DType::I8));
         }
         // Before a projection, LiteRT takes the zero point for its negative.
         let projected = self.lstm.projection.as_ref().and_then(|projection| Some((projection, projection.input?)));
@@ -163,8 +161,7 @@ impl Cell for IntegerCell<'_> {
         };
         let (kept, new) =
             (self.multiply(e, forget, state.cell, 15)?, self.multiply(e, input, candidate, 15 + self.cell_bits)?);
-        let cell =
-            e.add(kept, new).and_then(|sum| e.rescale(sum, Rescaling::by(Scale::ONE, Rounding::Single), DType::I16))?;
+        let cell = e.add(kept, new).and_then(|sum| e.narrowed(sum, DType::I16))?;
         let cell = clip(e, cell, self.lstm.cell_clip.map_or(0, |clip| (clip * 2f32.powi(15 - self.cell_bits)) as i16))?;
 
         let (gate, activated) = (self.gate(e, OUTPUT, sums, cell)?, e.look_up_shorts(&self.cell_tanh, cell)?);

@@ -1,8 +1,8 @@
 //! Operators on two tensors, with no int32 tensor left between their RESCALEs.
 
 use layer_graph::BinaryOperation;
-use tensor::fixed_point::{Rounding, Scale};
-use tensor::{DType, Tensor, TensorType, Window};
+use tensor::fixed_point::Rounding;
+use tensor::{DType, Window};
 use tosa_ir::verify::Npu;
 use tosa_ir::{Binary, Op, ValueId};
 
@@ -72,7 +72,7 @@ impl Mapping<'_> {
         let below = self.extreme(MINIMUM, [x, origin]).and_then(|below| leak(self, below))?;
         let (above, below) = (self.emit.centre(above, zero)?, self.emit.centre(below, zero)?);
         let steps = self.emit.add(above, below)?;
-        self.encode(steps, Rescaling::by(Scale::ONE, Rounding::Single))
+        self.encode(steps, Rescaling::unit())
     }
 
     fn extreme(&mut self, op: Binary, [a, b]: [ValueId; 2]) -> Lowered {
@@ -92,7 +92,7 @@ impl Mapping<'_> {
             && matches!(shape[..], [_, _, _, channels] if channels == count)
             && self.emit.shape(factors).last() == Some(&count);
         let product = if is_by_channel && self.emit.npu() == Some(Npu::EthosU55) {
-            let zeros = self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [count])));
+            let zeros = self.emit.zero_bias(count);
             let operands = [x, self.emit.reshape(factors, [1, 1, count, 1])?, zeros];
             self.convolve(Op::DepthwiseConv2d, operands, [own.zero_point, other.zero_point], &[Window::POINT; 2])?
         } else {

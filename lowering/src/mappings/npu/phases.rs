@@ -79,7 +79,7 @@ impl Mapping<'_> {
             let size = [channels, down.size, across.size, shape[3]];
             let weights = self.emit.constant(Tensor::assemble(size.into(), &[&weights, &nothing], source));
             let sums = self.convolve(Op::Conv2d, [self.inputs[0], weights, bias], zero_points, &[down, across])?;
-            phases.push(self.scale_sums(sums, 0, 0..channels)?);
+            phases.push(self.scale_sums(sums, 0..channels)?);
         }
         interleave(self.emit, &phases, shape[0], descriptor.size).map(Some)
     }
@@ -102,7 +102,7 @@ impl Mapping<'_> {
             let edges = [self.emit.slice_along(x, axis, 0, 1)?, self.emit.slice_along(x, axis, input[axis] - 1, 1)?];
             self.emit.concat(&[edges[0], x, edges[1]], axis)
         })?;
-        let zeros = self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [input[3]])));
+        let zeros = self.emit.zero_bias(input[3]);
         let mut phase = |row: &Blend, column: &Blend| -> Lowered {
             let origin = [0, 1 - row.before, 1 - column.before, 0];
             let read = self.emit.slice(framed, &origin, &[input[0], input[1] + 1, input[2] + 1, input[3]])?;

@@ -2,7 +2,6 @@
 
 use layer_graph::{Reason, Softmax};
 use tensor::DType;
-use tensor::fixed_point::{Rounding, Scale};
 use tosa_ir::verify::Npu;
 use tosa_ir::{NanMode, Reduction, ValueId};
 
@@ -35,7 +34,7 @@ impl Mapping<'_> {
             return shares(e, ratios, headroom, dtype).map(Some);
         }
         let shares = e.sub(whole, headroom).and_then(|shift| e.shift_right_rounding(ratios, shift))?;
-        e.rescale(shares, Rescaling::by(Scale::ONE, Rounding::Single).to(dtype.lowest() as i32), dtype).map(Some)
+        e.rescale(shares, Rescaling::unit().to(dtype.lowest() as i32), dtype).map(Some)
     }
 }
 

@@ -17,11 +17,8 @@ impl Mapping<'_> {
         let channels = self.layer.input(0).shape[3];
         let ty = TensorType::new(DType::I8, [picking[0].size, picking[1].size, channels, 1]);
         let firsts = (0..ty.shape.count()).map(|at| i64::from(at < channels));
-        let operands = [
-            self.inputs[0],
-            self.emit.constant(Tensor::from_ints(ty, firsts)),
-            self.emit.constant(Tensor::zeros(TensorType::new(DType::I32, [channels]))),
-        ];
+        let operands =
+            [self.inputs[0], self.emit.constant(Tensor::from_ints(ty, firsts)), self.emit.zero_bias(channels)];
         let picked = self.convolve(Op::DepthwiseConv2d, operands, [0, 0], &picking)?;
         self.inputs[0] = self.emit.narrowed(picked, DType::I8)?;
         self.convolution(&Convolution2d::default()).map(Some)
@@ -44,7 +41,7 @@ impl Mapping<'_> {
         let weights = Tensor::assemble(size.into(), &[&sources[0], &sources[1]], source);
         let weights = self.emit.constant(weights.reshaped([size[1], size[2], channels, shape[3] / channels]));
         let sums = self.convolve(Op::DepthwiseConv2d, [self.inputs[0], weights, bias], zero_points, &windows)?;
-        self.scale_sums(sums, 3, 0..shape[3]).map(Some)
+        self.scale_sums(sums, 0..shape[3]).map(Some)
     }
 
     /// The windows with one tap more where that takes in the input's last row or column, if any needs it.

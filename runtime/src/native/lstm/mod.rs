@@ -80,18 +80,20 @@ impl Workload<'_> {
         mut gate: impl FnMut(&mut Self, usize) -> Built,
         complement: impl Fn(&mut Self, NodeId) -> NodeId,
     ) -> Result<[NodeId; 3], Reason> {
-        let forget = gate(self, 0)?;
+        let forget = gate(self, FORGET_GATE)?;
         Ok([
             forget,
             gate(self, CELL_GATE)?,
-            if lstm.input_gate.is_some() { gate(self, 3)? } else { complement(self, forget) },
+            if lstm.input_gate.is_some() { gate(self, INPUT_GATE)? } else { complement(self, forget) },
         ])
     }
 }
 
 /// Positions in [`Lstm::gates`].
+const FORGET_GATE: usize = 0;
 const CELL_GATE: usize = 1;
 const OUTPUT_GATE: usize = 2;
+const INPUT_GATE: usize = 3;
 
 fn stacked(lstm: &Lstm, part: impl Fn(&Gate) -> Parameter) -> Result<Tensor, Reason> {
     let parts: Vec<Tensor> =
