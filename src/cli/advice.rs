@@ -6,6 +6,7 @@ use crate::layers::{armnn, json, tflite};
 use crate::tosa::{flatbuffer, text};
 use crate::{Error, LoadError, RunError, npy};
 
+/// The text of the `help:` line, if there is one.
 pub fn advice(error: &Error) -> Option<&'static str> {
     const COPY_AGAIN: &str = "copy or export the file again, in binary mode, and compare its size with the original's";
     Some(match error.cause() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use crate::picture::Page;
-use crate::{Engine, Error, ImportOptions, Limits, Model, Options, Shape, Target, tosa};
+use crate::{Engine, Error, ImportOptions, Isa, Limits, Model, Options, Shape, Target, tosa};
 
 #[derive(Args)]
 pub struct Source {
@@ -99,12 +99,15 @@ impl Machine {
         options.threads = NonZeroUsize::new(self.threads.into()).unwrap_or(NonZeroUsize::MIN);
         options.max_iterations = self.max_iterations;
         options.max_memory = self.max_memory.saturating_mul(1 << 20);
-        if let Some(name) = std::env::var_os("TOSAKIT_ISA").filter(|name| !name.is_empty()) {
-            options.isa =
-                name.to_string_lossy().parse().map_err(|error| Error::Usage(format!("TOSAKIT_ISA: {error}")))?;
-        }
+        options.isa = isa()?;
         Ok(options)
     }
+}
+
+/// The instruction set that `TOSAKIT_ISA` names, or else the best.
+pub fn isa() -> Result<Isa, Error> {
+    let Some(name) = std::env::var_os("TOSAKIT_ISA").filter(|name| !name.is_empty()) else { return Ok(Isa::best()) };
+    name.to_string_lossy().parse().map_err(|error| Error::Usage(format!("TOSAKIT_ISA: {error}")))
 }
 
 #[derive(Args)]

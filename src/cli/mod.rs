@@ -8,6 +8,8 @@ mod files;
 mod inputs;
 mod memory;
 mod report;
+#[doc(hidden)]
+pub mod shared;
 mod terminal;
 
 use std::ffi::OsString;
@@ -129,7 +131,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn print(Outcome { report, status }: Outcome) -> Result<Status, Error> {
-    match io::stdout().write_all(report.as_bytes()) {
+    match io::stdout().write_all(report.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(status),
     }

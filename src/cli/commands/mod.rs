@@ -2,14 +2,14 @@ mod bench;
 mod check;
 mod completions;
 mod diff;
-mod findings;
+pub mod findings;
 mod lower;
-mod refmodel;
+pub mod refmodel;
 mod run;
 mod show;
-mod snapshot;
+pub mod snapshot;
 mod support;
-mod validate;
+pub mod validate;
 
 pub use bench::Bench;
 pub use check::Check;

@@ -166,13 +166,8 @@ impl Refmodel {
         self.refused.check()?;
         let test = self.test()?;
         let graph = Model::open(&test.graph, &Default::default())?.lower()?;
-        if let Err(faults) = Level::from(self.tosa_level).check(&graph) {
-            // A rank is part of an operator's signature. Any other limit only makes the result unpredictable.
-            if faults.0.iter().any(|fault| fault.rule == Rule::LevelRank) {
-                return Err(Error::in_file(&test.graph, LoadError::Invalid(faults)));
-            }
-            return Err(RunError::Unpredictable { place: "the level check".into(), detail: faults.to_string() }.into());
-        }
+        check_level(&graph, self.tosa_level.into())
+            .map_err(|error| if error.is_unpredictable() { error } else { Error::in_file(&test.graph, error) })?;
         if !self.switches.validate_only {
             self.run(&test, graph)?;
         }
@@ -258,6 +253,15 @@ impl Refmodel {
         }
         Ok(())
     }
+}
+
+/// As Arm's model has it, a rank is part of an operator's signature, and any other limit only makes the result
+/// unpredictable.
+pub fn check_level(graph: &Graph, level: Level) -> Result<(), Error> {
+    level.check(graph).map_err(|faults| match faults.0.iter().any(|fault| fault.rule == Rule::LevelRank) {
+        true => LoadError::Invalid(faults).into(),
+        false => RunError::Unpredictable { place: "the level check".into(), detail: faults.to_string() }.into(),
+    })
 }
 
 fn read_description(path: &Path) -> Result<Description, Error> {

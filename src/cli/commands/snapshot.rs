@@ -10,8 +10,8 @@ use serde::de::IgnoredAny;
 use super::{count, json};
 use crate::cli::arguments::TargetChoice;
 use crate::cli::{Outcome, Status, files, terminal};
-use crate::tosa::text;
-use crate::{Error, Model, snapshot_changes};
+use crate::tosa::{Graph, text};
+use crate::{Error, Model, Target, snapshot_changes};
 
 #[derive(Args)]
 pub struct Snapshot {
@@ -44,7 +44,7 @@ struct Entry {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+pub enum State {
     Same,
     Updated,
     Changed,
@@ -57,7 +57,8 @@ enum State {
 
 impl Snapshot {
     pub fn execute(self) -> Result<Outcome, Error> {
-        let models = self.folders.iter().map(|folder| models(folder, &self.ending())).collect::<Result<Vec<_>, _>>()?;
+        let ending = ending(self.choice.target);
+        let models = self.folders.iter().map(|folder| models(folder, &ending)).collect::<Result<Vec<_>, _>>()?;
         let entry = |path: &PathBuf| {
             let (state, detail) = self.compare(path).unwrap_or_else(|error| (State::Failed, error.to_string()));
             Entry { model: path.display().to_string(), state, detail }
@@ -71,33 +72,37 @@ impl Snapshot {
         Ok(Outcome { report: if self.json { json(&report) } else { terminal::changes(report.text()) }, status })
     }
 
-    /// Added to a model's file name. Each target has snapshots of its own.
-    fn ending(&self) -> String {
-        self.choice.target.map_or("snapshot".into(), |target| format!("snapshot-{target}").to_lowercase())
-    }
-
     fn compare(&self, model: &Path) -> Result<(State, String), Error> {
         if !model.exists() {
             return Ok((State::Missing, String::new()));
         }
         let graph = self.choice.lower(&Model::open(model, &Default::default())?);
-        let fresh = text::snapshot(&*graph.map_err(|error| Error::in_file(model, error))?);
-        let path = model.with_added_extension(self.ending());
-        let (state, changes) = match fs::read(&path).map_err(Error::from).and_then(|old| snapshot_changes(&old, &fresh))
-        {
-            Ok(changes) if changes.is_empty() => return Ok((State::Same, changes)),
-            Ok(changes) => (State::Changed, changes),
-            Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => (State::New, String::new()),
-            // What is of a later version, or no snapshot at all, is not ours to replace.
-            Err(error) => {
-                return Err(Error::in_file(&path, Error::Usage(format!("{error}\ndelete it to store a new one"))));
-            }
-        };
-        if self.update {
-            files::write(&path, |file| file.write_all(fresh.as_bytes()))?;
-        }
-        Ok((if self.update { State::Updated } else { state }, changes))
+        let graph = graph.map_err(|error| Error::in_file(model, error))?;
+        compare(&graph, &model.with_added_extension(ending(self.choice.target)), self.update)
     }
+}
+
+/// Added to a model's file name. Each target has snapshots of its own.
+pub fn ending(target: Option<Target>) -> String {
+    target.map_or("snapshot".into(), |target| format!("snapshot-{target}").to_lowercase())
+}
+
+/// How a graph stands to the snapshot at `path`, with the lines that differ. `update` stores it if there are any.
+pub fn compare(graph: &Graph, path: &Path, update: bool) -> Result<(State, String), Error> {
+    let fresh = text::snapshot(graph);
+    let (state, changes) = match fs::read(path).map_err(Error::from).and_then(|old| snapshot_changes(&old, &fresh)) {
+        Ok(changes) if changes.is_empty() => return Ok((State::Same, changes)),
+        Ok(changes) => (State::Changed, changes),
+        Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => (State::New, String::new()),
+        // What is of a later version, or no snapshot at all, is not ours to replace.
+        Err(error) => {
+            return Err(Error::in_file(path, Error::Usage(format!("{error}\ndelete it to store a new one"))));
+        }
+    };
+    if update {
+        files::write(path, |file| file.write_all(fresh.as_bytes()))?;
+    }
+    Ok((if update { State::Updated } else { state }, changes))
 }
 
 /// A folder's models, with those that only a snapshot tells of.

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
@@ -6,8 +8,8 @@ use crate::cli::arguments::{Source, TargetChoice};
 use crate::cli::terminal::{bad, good};
 use crate::cli::{Outcome, Status};
 use crate::tosa::verify::{Level, Requirements};
-use crate::tosa::{Fault, Faults, flatbuffer};
-use crate::{Error, Model};
+use crate::tosa::{Fault, Faults, Graph, flatbuffer};
+use crate::{Error, Model, Target};
 
 #[derive(Args)]
 pub struct Validate {
@@ -23,7 +25,9 @@ pub struct Validate {
     json: bool,
 }
 
+/// A level as a user spells it.
 #[derive(Clone, Copy, ValueEnum)]
+#[allow(missing_docs, reason = "a comment on a variant would be printed by --help")]
 pub enum LevelName {
     #[value(name = "8k", alias = "eightk")]
     EightK,
@@ -40,7 +44,7 @@ impl From<LevelName> for Level {
 }
 
 #[derive(Serialize)]
-struct Report {
+pub struct Report {
     valid: bool,
     faults: Vec<Fault>,
     /// Of a valid graph.
@@ -50,33 +54,37 @@ struct Report {
 
 impl Validate {
     pub fn execute(self) -> Result<Outcome, Error> {
-        let level = Level::from(self.level);
-        let lower = |model: Model| self.choice.lower(&model);
-        let verdict = match self.source.open().and_then(|model| lower(model).map_err(|error| self.source.blame(error)))
-        {
-            Ok(graph) if self.choice.target.is_some() => Ok(Requirements::of(&graph)),
-            Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
-            Err(error) => match error.cause() {
-                Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph })
-                | Error::Text(crate::tosa::text::Error::Invalid { faults: Faults(faults), graph }) => {
-                    let over_limits = level.check(graph).err().unwrap_or_default();
-                    Err(Faults([faults.clone(), over_limits.0].concat()))
-                }
-                Error::BeyondTarget { faults, .. } => Err(faults.clone()),
-                _ => return Err(error),
-            },
-        };
-        let report = Report {
-            valid: verdict.is_ok(),
-            faults: verdict.clone().err().unwrap_or_default().0,
-            requirements: verdict.ok(),
-        };
+        let lower = |model: Model| self.choice.lower(&model).map_err(|error| self.source.blame(error));
+        let report = report(self.source.open().and_then(lower), self.choice.target, self.level.into())?;
         let status = if report.valid { Status::Fine } else { Status::BadInput };
         Ok(Outcome { report: if self.json { json(&report) } else { text(&report) }, status })
     }
 }
 
-fn text(report: &Report) -> String {
+/// Judges what came of reading a file and lowering it for `target`. Errors other than broken rules are passed on.
+pub fn report(lowered: Result<Arc<Graph>, Error>, target: Option<Target>, level: Level) -> Result<Report, Error> {
+    let verdict = match lowered {
+        Ok(graph) if target.is_some() => Ok(Requirements::of(&graph)),
+        Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
+        Err(error) => match error.cause() {
+            Error::Tosa(flatbuffer::Error::Invalid { faults: Faults(faults), graph })
+            | Error::Text(crate::tosa::text::Error::Invalid { faults: Faults(faults), graph }) => {
+                let over_limits = level.check(graph).err().unwrap_or_default();
+                Err(Faults([faults.clone(), over_limits.0].concat()))
+            }
+            Error::BeyondTarget { faults, .. } => Err(faults.clone()),
+            _ => return Err(error),
+        },
+    };
+    Ok(Report {
+        valid: verdict.is_ok(),
+        faults: verdict.clone().err().unwrap_or_default().0,
+        requirements: verdict.ok(),
+    })
+}
+
+/// The report for people.
+pub fn text(report: &Report) -> String {
     let Some(Requirements { profiles, extensions, level }) = &report.requirements else {
         let faults: String = report.faults.iter().map(|fault| format!("  {fault}\n")).collect();
         return format!("{} {}\n{faults}", bad("invalid:"), count(report.faults.len(), "fault"));
