@@ -155,9 +155,9 @@ impl Mapping<'_> {
     /// For each of `channels`, what one unit of its sum is in steps of the output.
     pub(super) fn sum_factors(&self, channels: std::ops::Range<usize>) -> Result<Vec<f64>, Reason> {
         let (input, output) = (f64::from(self.affine(0)?.scale), f64::from(self.output_affine()?.scale));
-        // The axis of the scales was checked with the zero points.
+        // Their axis was checked with the zero points. The phases of a transposed convolution repeat them.
         let scale = |channel: usize| match &self.layer.input(1).quantization {
-            Quantization::PerAxis { channels, .. } => Ok(channels[channel].scale),
+            Quantization::PerAxis { channels, .. } => Ok(channels[channel % channels.len()].scale),
             _ => self.affine(1).map(|affine| affine.scale),
         };
         channels.map(|channel| Ok(input * f64::from(scale(channel)?) / output)).collect()
