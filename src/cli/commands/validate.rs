@@ -63,6 +63,7 @@ impl Validate {
 
 /// Judges what came of reading a file and lowering it for `target`. Errors other than broken rules are passed on.
 pub fn report(lowered: Result<Arc<Graph>, Error>, target: Option<Target>, level: Level) -> Result<Report, Error> {
+    let level = target.map_or(level, |target| target.level());
     let verdict = match lowered {
         Ok(graph) if target.is_some() => Ok(Requirements::of(&graph)),
         Ok(graph) => level.check(&graph).map(|()| Requirements::of(&graph)),
