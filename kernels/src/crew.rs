@@ -76,11 +76,14 @@ impl Crew {
         }
         let rows = output.len().div_ceil(footprint.row_bytes);
         let threads = self.scratch.len().min(rows).min(footprint.work / MIN_WORK_PER_THREAD);
+        // A kernel may view all of its scratch memory as wider elements, which another's length need not divide into.
+        let mut scratch = self.scratch.iter_mut().map(|scratch| &mut scratch[..footprint.scratch_bytes]);
         if threads <= 1 {
-            return kernel.run(Task { inputs, rows: 0..rows, output, scratch: &mut self.scratch[0] });
+            let scratch = scratch.next().expect("the caller has some");
+            return kernel.run(Task { inputs, rows: 0..rows, output, scratch });
         }
         let share = rows.div_ceil(threads);
-        let parts = output.chunks_mut(share * footprint.row_bytes).zip(&mut self.scratch).enumerate();
+        let parts = output.chunks_mut(share * footprint.row_bytes).zip(scratch).enumerate();
         let mut tasks = parts.map(|(part, (output, scratch))| Task {
             inputs,
             rows: part * share..rows.min((part + 1) * share),

@@ -91,6 +91,29 @@ fn gathering() {
     });
 }
 
+/// A scatter asks for a byte for each row, and a convolution views whatever it gets as wider elements.
+#[test]
+fn kernels_share_scratch_memory_of_any_length() {
+    property(4, |rng, case| {
+        let rows = 20_000 + rng.usize(..8);
+        let operands = [random(rng, I8, [1, rows, 1]), Tensor::new([1, 1], &[0]), random(rng, I8, [1, 1, 1])];
+        let operands = operands.map(|tensor| case.input(tensor));
+        let scattered = case.op(Op::Scatter, &operands);
+        case.builder.output(scattered);
+        let attributes = tosa_ir::Convolution {
+            pad: vec![1; 4],
+            stride: vec![1; 2],
+            dilation: vec![1; 2],
+            acc_type: I32,
+            local_bound: false,
+        };
+        let (image, weights) =
+            (case.input(random(rng, I8, [1, 3, 3, 2])), case.constant(random(rng, I8, [2, 3, 3, 2])));
+        let operands = [image, weights, case.scalar(I32, 0), case.scalar(I8, 0), case.scalar(I8, 0)];
+        (case.op(Op::Conv2d(attributes), &operands), "convolution")
+    });
+}
+
 #[test]
 fn scattering() {
     property(20, |rng, case| {
