@@ -239,6 +239,13 @@ fn unrolling_is_limited_in_each_layer_and_in_all() {
 }
 
 #[test]
+fn a_constant_cannot_slip_past_the_limit_as_a_list_of_fields() {
+    let folder = Folder::new();
+    folder.write("m.json", graph(&[1], [json!({ "name": "c", "layer": { "Constant": ["f32", [2], [1]] } })], &["c"]));
+    folder.fails("show m.json", 2, &["expected a tensor with"]);
+}
+
+#[test]
 fn the_memory_of_every_engine_is_limited() {
     let folder = Folder::new();
     folder.write("m.json", graph(&[1 << 19], [floor("y", "x")], &["y"]));
@@ -270,6 +277,19 @@ fn memory_or_space_that_the_system_refuses_is_an_error() {
     let (status, _) = in_shell(&folder, r#"ulimit -c 0; ulimit -f 1; exec "$0" lower model.tflite -o kept.tosa"#);
     assert_eq!((status, folder.read("kept.tosa")), (None, b"earlier".to_vec()));
     assert_eq!(in_shell(&folder, r#""$0" show model.tflite > /dev/full"#).0, Some(2));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_filled_constant_takes_only_its_own_size() {
+    let folder = Folder::new();
+    let bytes = json!({ "name": "c", "layer": { "Constant": { "dtype": "i8", "shape": [150 << 20], "values": [1] } } });
+    folder.write("m.json", graph(&[1], [bytes, floor("y", "missing")], &["y"]));
+    folder.write("m.txt", "tosa_text 1 region main() { return 1:i4[157286400], %missing }");
+    for name in ["m.json", "m.txt"] {
+        let (status, said) = in_shell(&folder, &format!(r#"ulimit -v 1000000; "$0" show {name}"#));
+        assert!(status == Some(2) && said.contains("missing"), "{said}");
+    }
 }
 
 #[test]

@@ -76,6 +76,21 @@ struct Fields {
     values: Vec<Number>,
 }
 
+/// Takes the fields only by name, which is how a reader finds the tensors whose sizes it adds up beforehand.
+struct Named;
+
+impl<'de> de::Visitor<'de> for Named {
+    type Value = Fields;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a tensor with `dtype`, `shape` and `values`")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, fields: A) -> Result<Fields, A::Error> {
+        Fields::deserialize(de::value::MapAccessDeserializer::new(fields))
+    }
+}
+
 impl Serialize for Tensor {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut values = self.floats();
@@ -93,7 +108,7 @@ impl Serialize for Tensor {
 
 impl<'de> Deserialize<'de> for Tensor {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Fields { dtype, shape, values } = Fields::deserialize(deserializer)?;
+        let Fields { dtype, shape, values } = deserializer.deserialize_map(Named)?;
         let ty = TensorType::new(dtype, shape.unwrap_or([values.len()].into()));
         let (count, fail) = (ty.shape.count(), |message| Err(de::Error::custom(message)));
         let is_foreign = |Number(value): &&Number| {
@@ -106,8 +121,10 @@ impl<'de> Deserialize<'de> for Tensor {
             fail(format!("{ty} takes {count} values, or one for all, found {}", values.len()))
         } else if let Some(Number(value)) = values.iter().find(is_foreign) {
             fail(format!("{value} is not a value of {dtype}"))
+        } else if let [Number(value)] = values[..] {
+            Ok(Tensor::filled(ty.shape, &Tensor::from_floats(TensorType::new(dtype, []), [value])))
         } else {
-            Ok(Tensor::from_floats(ty, values.iter().cycle().take(count).map(|value| value.0)))
+            Ok(Tensor::from_floats(ty, values.iter().map(|value| value.0)))
         }
     }
 }

@@ -79,6 +79,19 @@ impl Tensor {
         Self { data: Elements::Own(Arc::new(Buffer::zeroed(ty.bytes()))), ty }
     }
 
+    /// A tensor with the scalar `element` in every place.
+    pub fn filled(shape: Shape, element: &Self) -> Self {
+        let mut tensor = Self::zeros(TensorType::new(element.dtype(), shape));
+        let bytes = tensor.bytes_mut();
+        let mut done = element.bytes().len().min(bytes.len());
+        bytes[..done].copy_from_slice(&element.bytes()[..done]);
+        while done < bytes.len() {
+            bytes.copy_within(..done.min(bytes.len() - done), done);
+            done *= 2;
+        }
+        tensor
+    }
+
     /// Copies little-endian elements of [`DType::size`] bytes each. Any nonzero boolean is true.
     pub fn from_bytes(ty: TensorType, bytes: &[u8]) -> Result<Self, DataError> {
         if bytes.len() != ty.bytes() {

@@ -95,7 +95,7 @@ impl<'a> Constants<'a> {
                     return Ok(tensor.clone());
                 }
                 self.budget.spend(&ty).map_err(|error| fail(error.to_string()))?;
-                let tensor = from_bytes(&element(tokens, word, ty.dtype)?.bytes().repeat(count))?;
+                let tensor = Tensor::filled(ty.shape.clone(), &element(tokens, word, ty.dtype)?);
                 self.filled.insert((word, ty), tensor.clone());
                 Ok(tensor)
             }
