@@ -62,6 +62,29 @@ fn power_is_that_of_c() {
 }
 
 #[test]
+fn an_integer_power_is_exact_or_unpredictable() {
+    let bases = [0, 1, -1, 2, -2, 3, 1290, 1291, 46_340, -46_341, 1 << 30, i32::MAX, i32::MIN];
+    let exponents = [0, 1, 2, 3, 16, 19, 20, 30, 31, 32, 33, 64, i32::MAX, -1, i32::MIN];
+    for (y, is_constant) in exponents.into_iter().flat_map(|y| [(y, false), (y, true)]) {
+        let (mut network, exponent) = (Network::new(I32, 0), Tensor::new([1], &[y]));
+        let [base, given] = [(); 2].map(|()| network.input([1]));
+        let operands = [base, if is_constant { network.constant("y", exponent.clone()) } else { given }];
+        let power = network.add(LayerKind::ElementwiseBinary(BinaryOperation::Power), &operands);
+        let model = Model::from(network.finish(&[power]));
+        for engine in [Engine::Native, Engine::Interpreter] {
+            let mut runner = model.load(engine, &Options::default()).unwrap();
+            for x in bases {
+                let found = match runner.run(&[Tensor::new([1], &[x]), exponent.clone()]) {
+                    Err(error) if error.is_unpredictable() => None,
+                    outputs => Some(outputs.unwrap()[0].ints()[0] as i32),
+                };
+                assert_eq!(found, y.try_into().ok().and_then(|y| x.checked_pow(y)), "{x}^{y} on {engine:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_quantized_division_by_zero_is_unpredictable() {
     let mut builder = Builder::default();
     let x = builder.input("x", TensorInfo::new(Encoding::quantized(I8, 0.1, 7), [2])).unwrap();

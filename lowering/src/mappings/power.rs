@@ -1,9 +1,10 @@
 //! Power. On floats it means C's `powf`, while TOSA's POW is defined only for positive, finite bases.
 
+use tensor::DType;
 use tosa_ir::{Binary, Unary, ValueId};
 
 use super::Mapping;
-use crate::emit::Lowered;
+use crate::emit::{Emitter, Lowered};
 
 /// The largest constant exponent that becomes multiplications.
 const MAX_UNROLLED_EXPONENT: f64 = 16.0;
@@ -34,20 +35,22 @@ impl Mapping<'_> {
         e.select(needs_whole, if_whole, power)
     }
 
-    /// By squaring, for each bit of the exponent. Beyond 30 only the powers of -1, 0 and 1 fit, so only parity counts.
+    /// By squaring, from the exponent's highest bit, so that no step overflows unless the result does. Beyond 31 only the
+    /// powers of -1, 0 and 1 fit, so only parity counts.
     pub(super) fn integer_power(&mut self) -> Lowered {
+        let (x, y) = (self.inputs[0], self.inputs[1]);
         if let Some(exponent) = self.small_exponent() {
-            return self.whole_power(self.inputs[0], exponent);
+            return self.whole_power(x, exponent);
         }
-        let (e, mut square) = (&mut *self.emit, self.inputs[0]);
-        let limit = e.mask(self.inputs[1], 1).and_then(|parity| e.add(parity, 30))?;
-        let (exponent, mut power) = (e.min(self.inputs[1], limit)?, e.scalar(tensor::DType::I32, 1));
-        for bit in 0..5 {
-            let factor = e
-                .mask(exponent, 1 << bit)
-                .and_then(|set| e.greater(set, 0))
-                .and_then(|is_set| e.select(is_set, square, 1))?;
-            (power, square) = (e.mul(power, factor)?, e.mul(square, square)?);
+        let e = &mut *self.emit;
+        let limit = e.mask(y, 1).and_then(|parity| e.add(parity, 32))?;
+        // A negative exponent has no result, and neither has a negative shift.
+        let (bounded, deficit) = (e.min(y, limit)?, e.min(y, 0)?);
+        let (exponent, mut power) = (e.shift_right(bounded, deficit)?, e.scalar(DType::I32, 1));
+        for bit in (0..6).rev() {
+            let is_set = e.mask(exponent, 1 << bit).and_then(|set| e.greater(set, 0))?;
+            let factor = e.select(is_set, x, 1)?;
+            power = times(e, factor, power).and_then(|product| times(e, product, power))?;
         }
         Ok(power)
     }
@@ -63,8 +66,8 @@ impl Mapping<'_> {
             return Ok(x);
         }
         let root = self.whole_power(x, exponent / 2)?;
-        let square = self.emit.mul(root, root)?;
-        if exponent.is_multiple_of(2) { Ok(square) } else { self.emit.mul(square, x) }
+        let square = times(self.emit, root, root)?;
+        if exponent.is_multiple_of(2) { Ok(square) } else { times(self.emit, square, x) }
     }
 
     /// POW where it is defined. Elsewhere `e^(y ln base)` has the right limits, but for `base^0` and `1^y`.
@@ -84,7 +87,17 @@ impl Mapping<'_> {
     }
 }
 
-fn is_whole_number(emit: &mut crate::emit::Emitter, x: ValueId) -> Lowered {
+/// A product that is unpredictable if integers overflow, which MUL only is when it shifts. The square of `root` is a
+/// factor of the final result, so doubling it overflows no sooner than that does.
+fn times(emit: &mut Emitter, x: ValueId, root: ValueId) -> Lowered {
+    if emit.dtype(x) != DType::I32 {
+        return emit.mul(x, root);
+    }
+    let twice = emit.add(root, root)?;
+    emit.mul_shifted(x, twice, 1)
+}
+
+fn is_whole_number(emit: &mut Emitter, x: ValueId) -> Lowered {
     let floor = emit.unary(Unary::Floor, x)?;
     emit.equal(floor, x)
 }
