@@ -2,10 +2,12 @@
 
 mod support;
 
-use schemas::tflite::{self as fb, Builtin};
+use schemas::tflite::Builtin;
 use support::tflite::Writer;
-use tosakit::DType::{self, Bool, F32, I16, I32};
-use tosakit::{Engine, ImportOptions, Limits, Model, Options, Tensor};
+use support::tflite_samples::*;
+use tosakit::DType::{Bool, F32, I16};
+use tosakit::layers::LayerKind;
+use tosakit::{Engine, ImportOptions, Limits, Model, Options, Tensor, TensorType};
 
 /// Runs the file once for each of `expected`, on each engine.
 #[track_caller]
@@ -17,31 +19,6 @@ fn gives(file: &[u8], inputs: &[Tensor], expected: &[&[f64]]) {
             .iter()
             .for_each(|&expected| assert_eq!(runner.run(inputs).unwrap()[0].floats(), expected, "{engine:?}"));
     }
-}
-
-fn apply(writer: &mut Writer, builtin: Builtin, inputs: &[i32], dtype: DType, shape: &[i32]) -> i32 {
-    let output = writer.tensor("t", dtype, shape, None);
-    writer.operator(builtin, inputs, output, None)
-}
-
-fn number(writer: &mut Writer, value: i32) -> i32 {
-    writer.constant("number", &Tensor::new([1], &[value]), None)
-}
-
-/// `for i in 0..3 { x = step(i, x) }`, on three floats.
-fn three_steps(step: impl Fn(&mut Writer, [i32; 2]) -> i32) -> Vec<u8> {
-    let mut w = Writer::default();
-    let carried = |w: &mut Writer| [w.tensor("i", I32, &[1], None), w.tensor("x", F32, &[3], None)];
-    let ([i, x], three) = (carried(&mut w), number(&mut w, 3));
-    let goes_on = apply(&mut w, Builtin::LESS, &[i, three], Bool, &[1]);
-    let condition = w.subgraph(&[i, x], &[goes_on]);
-    let ([i, x], one) = (carried(&mut w), number(&mut w, 1));
-    let next = [apply(&mut w, Builtin::ADD, &[i, one], I32, &[1]), step(&mut w, [i, x])];
-    let body = w.subgraph(&[i, x], &next);
-    let ([_, x], zero, results) = (carried(&mut w), number(&mut w, 0), carried(&mut w));
-    let options = options!(w, While, WhileOptions, WhileOptionsArgs { condition: condition, body: body });
-    w.statement(Builtin::WHILE, &[zero, x], &results, options);
-    w.finish(&[x], &results[1..])
 }
 
 fn lowered(file: &[u8]) -> String {
@@ -57,11 +34,7 @@ fn a_loop_stays_a_loop() {
 
 #[test]
 fn a_loop_that_slices_at_its_counter_is_unrolled() {
-    let file = three_steps(|w, [i, x]| {
-        let one = number(w, 1);
-        let element = apply(w, Builtin::SLICE, &[x, i, one], F32, &[1]);
-        apply(w, Builtin::ADD, &[x, element], F32, &[3])
-    });
+    let file = three_steps(plus_element);
     gives(&file, &[Tensor::new([3], &[1f32, 2.0, 3.0])], &[&[12.0, 13.0, 14.0]]);
     assert!(!lowered(&file).contains("while_loop"));
 
@@ -73,43 +46,34 @@ fn a_loop_that_slices_at_its_counter_is_unrolled() {
 }
 
 #[test]
+fn a_branch_is_chosen_in_the_run() {
+    for (flag, expected) in [(true, -1.5), (false, 1.0)] {
+        gives(
+            &branches(),
+            &[Tensor::from_ints(TensorType::new(Bool, [1]), [flag.into()]), Tensor::new([1], &[1.5f32])],
+            &[&[expected]],
+        );
+    }
+}
+
+#[test]
+fn recurrent_operators_keep_their_state() {
+    let model = Model::from_bytes(&recurrent(), &Default::default()).unwrap();
+    let (mut runner, inputs) = (model.load(Engine::Interpreter, &Options::default()).unwrap(), model.seeded_inputs(0));
+    let first = runner.run(&inputs).unwrap();
+    assert_ne!(runner.run(&inputs).unwrap(), first);
+    runner.reset();
+    assert_eq!((runner.variables().count(), runner.run(&inputs).unwrap()), (3, first));
+}
+
+#[test]
 fn a_variable_is_initialized_once_and_kept() {
-    let mut w = Writer::default();
-    let handle = |w: &mut Writer| {
-        let (handle, name) = (w.tensor("handle", I32, &[], None), Some(w.builder.create_string("total")));
-        let options = options!(w, VarHandle, VarHandleOptions, VarHandleOptionsArgs { name: name });
-        w.operator(Builtin::VAR_HANDLE, &[], handle, options)
-    };
-    let start = [handle(&mut w), number(&mut w, 10)];
-    w.statement(Builtin::ASSIGN_VARIABLE, &start, &[], None);
-    let subgraph = w.subgraph(&[], &[]);
-    let options = options!(w, CallOnce, CallOnceOptions, CallOnceOptionsArgs { subgraph: subgraph });
-    w.statement(Builtin::CALL_ONCE, &[], &[], options);
-    let (total, x) = (handle(&mut w), w.tensor("x", I32, &[1], None));
-    let before = apply(&mut w, Builtin::READ_VARIABLE, &[total], I32, &[1]);
-    let after = apply(&mut w, Builtin::ADD, &[before, x], I32, &[1]);
-    w.statement(Builtin::ASSIGN_VARIABLE, &[total, after], &[], None);
-    gives(&w.finish(&[x], &[before]), &[Tensor::new([1], &[5])], &[&[10.0], &[15.0], &[20.0]]);
+    gives(&running_total(), &[Tensor::new([1], &[5])], &[&[10.0], &[15.0], &[20.0]]);
 }
 
 #[test]
 fn sparse_weights_become_dense() {
-    let mut w = Writer::default();
-    let b = &mut w.builder;
-    let [segments, indices] = [&[0, 2, 3], &[0, 2, 1]].map(|values| {
-        let values = Some(b.create_vector(values));
-        Some(fb::IntList::create(b, &fb::IntListArgs { values }).as_union_value())
-    });
-    let (segments_type, indices_type) = (fb::List::Int, fb::List::Int);
-    let columns =
-        fb::SparseLevelArgs { is_compressed: true, dense_size: 0, segments_type, segments, indices_type, indices };
-    let levels = [fb::SparseLevelArgs { dense_size: 2, ..Default::default() }, columns]
-        .map(|level| fb::SparseLevel::create(b, &level));
-    let (traversal_order, levels) = (Some(b.create_vector(&[0, 1])), Some(b.create_vector(&levels)));
-    w.sparsity = Some(fb::Sparsity::create(b, &fb::SparsityArgs { traversal_order, levels, block_map: None }));
-    let stored = w.stored("weights", &Tensor::new([3], &[1f32, 2.0, 3.0]), &[2, 3], None);
-    let dense = apply(&mut w, Builtin::DENSIFY, &[stored], F32, &[2, 3]);
-    gives(&w.finish(&[], &[dense]), &[], &[&[1.0, 0.0, 2.0, 0.0, 3.0, 0.0]]);
+    gives(&sparse_weights(), &[], &[&[1.0, 0.0, 2.0, 0.0, 3.0, 0.0]]);
 }
 
 #[test]
@@ -146,4 +110,32 @@ fn int16_is_ordered_and_joined_by_its_codes() {
         w.operator(builtin, &inputs, y, None);
         gives(&w.finish(&inputs, &[y]), &[10i16, 20].map(|code| Tensor::new([1], &[code])), &[expected]);
     }
+}
+
+#[test]
+fn the_options_of_a_detection_are_read_in_every_width() {
+    for per_class in [2, 300, 70_000, 1 << 40] {
+        let model = Model::from_bytes(&detection(&detection_options(per_class)), &Default::default()).unwrap();
+        let Model::Layers(graph) = model else { unreachable!() };
+        match graph.layer(graph.outputs()[0].layer).kind {
+            LayerKind::DetectionPostProcess(found) => assert_eq!(
+                (found.detections_per_class as i64, found.box_scales, found.iou_threshold, found.regular_nms),
+                (per_class, [10.0, 10.0, 5.0, 5.0], 0.5, true)
+            ),
+            other => assert!(format!("{other:?}").contains("1099511627776 is not a size"), "{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn no_damage_to_the_options_of_a_detection_is_trusted() {
+    let whole = detection_options(2);
+    let mut refusals = 0;
+    for (at, byte) in (0..whole.len()).flat_map(|at| [0, 1, 0x27, 0x7f, 0xff].map(|byte| (at, byte))) {
+        let mut options = whole.clone();
+        options[at] = byte;
+        let Ok(Model::Layers(graph)) = Model::from_bytes(&detection(&options), &Default::default()) else { panic!() };
+        refusals += usize::from(format!("{graph:?}").contains("its options are damaged"));
+    }
+    assert!(refusals > 0);
 }

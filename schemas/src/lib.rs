@@ -19,9 +19,9 @@ impl<'a> armnn::AnyLayer<'a> {
         if let Some(bound) = self.layer_as_input().or(self.layer_as_output()) {
             return bound.binding()?.base();
         }
-        let table = self
-            .layer()
-            .filter(|_| self.layer_type() != armnn::Layer::NONE && self.layer_type().variant_name().is_some())?;
+        // The verifier skips a member of an unknown type, so even its offset may be wild.
+        let is_known = self.layer_type() != armnn::Layer::NONE && self.layer_type().variant_name().is_some();
+        let table = is_known.then(|| self.layer())??;
         // SAFETY: a member of a known type was verified, and each of the others starts as a `PlainLayer` does.
         unsafe { armnn::PlainLayer::init_from_table(table) }.base()
     }

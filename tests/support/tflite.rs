@@ -1,6 +1,6 @@
 //! Writes `.tflite` files.
 
-use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
+use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, Vector, WIPOffset};
 use schemas::tflite::{self as fb, Builtin};
 use tosakit::{DType, Tensor};
 
@@ -19,6 +19,9 @@ pub struct Writer {
     signatures: Vec<WIPOffset<fb::Signature<'static>>>,
     /// How the next tensor is stored.
     pub sparsity: Option<WIPOffset<fb::Sparsity<'static>>>,
+    /// Of the next operator.
+    pub custom_options: Option<WIPOffset<Vector<'static, u8>>>,
+    is_variable: bool,
 }
 
 /// `options!(writer, Member, Table, TableArgs { field: value })`
@@ -36,6 +39,12 @@ impl Writer {
     /// An extent of -1 is open.
     pub fn tensor(&mut self, name: &str, dtype: DType, shape: &[i32], quantization: Option<Quantization>) -> i32 {
         self.declare(name, dtype, shape, quantization, 0)
+    }
+
+    /// Floats that outlive a run.
+    pub fn variable(&mut self, name: &str, shape: &[i32]) -> i32 {
+        self.is_variable = true;
+        self.tensor(name, DType::F32, shape, None)
     }
 
     pub fn constant(&mut self, name: &str, tensor: &Tensor, quantization: Option<Quantization>) -> i32 {
@@ -141,6 +150,7 @@ impl Writer {
             shape_signature: shape.contains(&-1).then(|| b.create_vector(shape)),
             quantization,
             sparsity: self.sparsity.take(),
+            is_variable: std::mem::take(&mut self.is_variable),
             buffer,
             ..Default::default()
         };
@@ -148,7 +158,7 @@ impl Writer {
         self.tensors.len() as i32 - 1
     }
 
-    fn operator_with_code(
+    pub fn operator_with_code(
         &mut self,
         builtin: Builtin,
         custom: Option<&str>,
@@ -168,6 +178,7 @@ impl Writer {
             outputs: Some(b.create_vector(outputs)),
             options_type: options.map_or(fb::Options::NONE, |options| options.0),
             options: options.map(|options| options.1),
+            custom_options: self.custom_options.take(),
             ..Default::default()
         };
         self.operators.push(fb::Operator::create(b, &args));

@@ -2,6 +2,7 @@
 
 mod boundary;
 mod control;
+mod flexbuffer;
 mod movement;
 mod operator;
 mod operators;

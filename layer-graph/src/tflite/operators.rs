@@ -185,18 +185,19 @@ impl Operator<'_, '_> {
     }
 
     fn detection(&mut self) -> Outputs {
-        let options = flexbuffers::Reader::get_root(self.table.custom_options().map_or(&[][..], |bytes| bytes.bytes()));
-        let Ok(options) = options.and_then(|options| options.get_map()) else { refuse!("its options are damaged") };
-        let count = |key: &str, default: i64| size(options.index(key).map_or(default, |value| value.as_i64()));
+        let options = self.table.custom_options().and_then(|options| super::flexbuffer::numbers(options.bytes()));
+        let Some(options) = options else { refuse!("its options are damaged") };
+        let real = |key: &str| options.get(key.as_bytes()).map_or(0.0, |&value| value as f32);
+        let count = |key: &str, default: i64| size(options.get(key.as_bytes()).map_or(default, |&value| value as i64));
         let descriptor = DetectionPostProcess {
-            box_scales: ["y_scale", "x_scale", "h_scale", "w_scale"].map(|key| options.idx(key).as_f32()),
+            box_scales: ["y_scale", "x_scale", "h_scale", "w_scale"].map(real),
             classes: count("num_classes", 0)?,
             max_detections: count("max_detections", 0)?,
             max_classes_per_detection: count("max_classes_per_detection", 1)?,
             detections_per_class: count("detections_per_class", 100)?,
-            score_threshold: options.idx("nms_score_threshold").as_f32(),
-            iou_threshold: options.idx("nms_iou_threshold").as_f32(),
-            regular_nms: options.idx("use_regular_nms").as_bool(),
+            score_threshold: real("nms_score_threshold"),
+            iou_threshold: real("nms_iou_threshold"),
+            regular_nms: real("use_regular_nms") != 0.0,
         };
         self.add(LayerKind::DetectionPostProcess(descriptor), 3)
     }
