@@ -17,6 +17,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use runtime::{Options, reference};
 use support::Case;
+use support::draw::*;
 use tensor::{Buffer, DType, Shape, Tensor, TensorType};
 use tosa_ir::{NanMode, Op, ValueId};
 
@@ -73,26 +74,6 @@ fn assert_close(found: &Tensor, expected: &Tensor, context: &str) {
     }
 }
 
-/// Floats from -1 to 1, or integers of which a quarter are the extremes of their type.
-fn random(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>) -> Tensor {
-    let ty = TensorType::new(dtype, shape);
-    let count = ty.shape.count();
-    if dtype.is_float() {
-        return Tensor::from_floats(ty, (0..count).map(|_| 2.0 * rng.f64() - 1.0));
-    }
-    let value = |_| match rng.u8(..8) {
-        0 => dtype.lowest(),
-        1 => dtype.highest(),
-        _ => rng.i64(dtype.range()),
-    };
-    Tensor::from_ints(ty, (0..count).map(value))
-}
-
-fn random_in(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>, range: std::ops::RangeInclusive<i64>) -> Tensor {
-    let ty = TensorType::new(dtype, shape);
-    Tensor::from_ints(ty.clone(), (0..ty.shape.count()).map(|_| rng.i64(range.clone())))
-}
-
 /// Like [`random`], with infinities, NaNs, zeros and halves among the floats.
 fn special(rng: &mut Rng, dtype: DType, shape: impl Into<Shape>) -> Tensor {
     let tensor = random(rng, dtype, shape);
@@ -115,18 +96,4 @@ fn extent(rng: &mut Rng) -> usize {
 fn shape(rng: &mut Rng) -> Shape {
     let shape: Shape = (0..rng.usize(1..=4)).map(|_| rng.usize(1..=4)).collect();
     shape.with(rng.usize(..shape.rank()), extent(rng))
-}
-
-fn pick<T: Clone, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
-    choices[rng.usize(..N)].clone()
-}
-
-fn nan_mode(rng: &mut Rng) -> NanMode {
-    pick(rng, [NanMode::Propagate, NanMode::Ignore])
-}
-
-/// Free for int8, and 0 for any other type.
-fn zero_point(rng: &mut Rng, dtype: DType) -> i64 {
-    let any = rng.i64(-128..128);
-    if dtype == DType::I8 { pick(rng, [0, -128, 127, any, any]) } else { 0 }
 }

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
+pub mod draw;
+
 use std::sync::Arc;
 
 use runtime::{Executable, Isa, Options, interpreter, reference};
