@@ -1,0 +1,3 @@
+#![no_main]
+
+tosakit_fuzz::target!(tosakit::layers::armnn::is_armnn, words);
