@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Reduce, Resize, View};
+use smallvec::{SmallVec, smallvec};
 use tensor::{Buffer, ConstantBudget, DType, Shape, Tensor, TensorType};
 
 use super::{Routine, groups};
@@ -9,13 +10,18 @@ use super::{Routine, groups};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(pub(super) usize);
 
+/// The nodes that read one, with `None` for each time that it is an output.
+pub(super) type Readers = SmallVec<[Option<NodeId>; 1]>;
+
+pub(super) type Layers = SmallVec<[Arc<str>; 1]>;
+
 pub(super) struct Node {
     pub operation: Operation,
-    pub inputs: Vec<NodeId>,
+    pub inputs: SmallVec<[NodeId; 3]>,
     pub ty: TensorType,
     pub origin: Arc<str>,
     /// Those whose work it does.
-    pub layers: Vec<Arc<str>>,
+    pub layers: Layers,
 }
 
 pub(super) enum Operation {
@@ -188,17 +194,17 @@ impl Draft {
     pub(super) fn push(&mut self, operation: Operation, inputs: &[NodeId], ty: TensorType) -> NodeId {
         self.nodes.push(Node {
             operation,
-            inputs: inputs.to_vec(),
+            inputs: inputs.into(),
             ty,
             origin: self.origin.clone(),
-            layers: vec![self.layer.clone()],
+            layers: smallvec![self.layer.clone()],
         });
         NodeId(self.nodes.len() - 1)
     }
 
     /// Notes that `node` now does the work of `members`, which are in order.
     pub(super) fn credit(&mut self, node: NodeId, members: &[NodeId]) {
-        let mut layers: Vec<_> = members.iter().flat_map(|member| self.nodes[member.0].layers.clone()).collect();
+        let mut layers: Layers = members.iter().flat_map(|member| self.nodes[member.0].layers.clone()).collect();
         layers.dedup();
         self.nodes[node.0].layers = layers;
     }
@@ -208,19 +214,19 @@ impl Draft {
         let root = members[members.len() - 1];
         self.credit(root, members);
         for member in members {
-            (self.nodes[member.0].operation, self.nodes[member.0].inputs) = (Operation::Fused, Vec::new());
+            (self.nodes[member.0].operation, self.nodes[member.0].inputs) = (Operation::Fused, SmallVec::new());
         }
-        (self.nodes[root.0].operation, self.nodes[root.0].inputs) = (Operation::Kernel(kernel), inputs);
+        (self.nodes[root.0].operation, self.nodes[root.0].inputs) = (Operation::Kernel(kernel), inputs.into());
     }
 
     /// Whether only `members` read `node`.
-    pub(super) fn is_private(readers: &[Vec<Option<NodeId>>], node: NodeId, members: &[NodeId]) -> bool {
+    pub(super) fn is_private(readers: &[Readers], node: NodeId, members: &[NodeId]) -> bool {
         readers[node.0].iter().all(|reader| reader.is_some_and(|reader| members.contains(&reader)))
     }
 
-    /// For each node, the nodes that read it, with `None` for each time that it is an output.
-    pub(super) fn readers(&self, outputs: &[NodeId]) -> Vec<Vec<Option<NodeId>>> {
-        let mut readers = vec![Vec::new(); self.nodes.len()];
+    /// By node.
+    pub(super) fn readers(&self, outputs: &[NodeId]) -> Vec<Readers> {
+        let mut readers = vec![Readers::new(); self.nodes.len()];
         outputs.iter().for_each(|output| readers[output.0].push(None));
         for (index, node) in self.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|input| readers[input.0].push(Some(NodeId(index))));
@@ -239,7 +245,7 @@ impl Draft {
                     Operation::Alias | Operation::Rearrange(_) | Operation::Map(None | Some(LaneOp::WrappingAdd))
                 )
             {
-                (node.operation, node.inputs) = (Operation::Fused, Vec::new());
+                (node.operation, node.inputs) = (Operation::Fused, SmallVec::new());
             }
             node.inputs.iter().for_each(|input| is_read[input.0] = true);
         }

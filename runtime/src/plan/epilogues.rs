@@ -4,7 +4,7 @@ use kernels::{Epilogue, LaneOp, Requantize, Scales};
 use tensor::DType;
 use tensor::fixed_point::Scale;
 
-use super::draft::Operation;
+use super::draft::{Operation, Readers};
 use super::{Draft, NodeId};
 
 pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
@@ -43,7 +43,7 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
 /// A kernel's node, and nodes that each are the only reader of the one before.
 struct Chain<'a> {
     draft: &'a Draft,
-    readers: &'a [Vec<Option<NodeId>>],
+    readers: &'a [Readers],
     nodes: Vec<NodeId>,
 }
 

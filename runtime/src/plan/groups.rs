@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use kernels::{Kernel, Lane, LaneOp, Program, View};
 use tensor::DType;
 
-use super::draft::Operation;
+use super::draft::{Operation, Readers};
 use super::{Draft, NodeId};
 
 /// A node joins the group of its readers if they are all in one and none of them broadcasts it. Any other node
@@ -46,7 +46,7 @@ fn fuse_pairs(draft: &mut Draft, outputs: &[NodeId]) {
 }
 
 /// The few elementwise nodes that lead from the nearest int8 tensors to the int8 `root`, if nothing else reads them.
-fn from_bytes(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> Option<Vec<NodeId>> {
+fn from_bytes(draft: &Draft, readers: &[Readers], root: NodeId) -> Option<Vec<NodeId>> {
     const MAX_MEMBERS: usize = 32;
     let is_map = |node: NodeId| matches!(draft.nodes[node.0].operation, Operation::Map(_));
     let is_byte = |node: NodeId| draft.dtype(node) == DType::I8;
@@ -67,7 +67,7 @@ fn from_bytes(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> O
 
 /// Marks each node where several tensors have come down to one int8 tensor, after any clamps. Storing it is cheap, and
 /// lets what follows it become a table.
-fn byte_results(draft: &Draft, readers: &[Vec<Option<NodeId>>]) -> Vec<bool> {
+fn byte_results(draft: &Draft, readers: &[Readers]) -> Vec<bool> {
     #[derive(Clone, Copy, PartialEq)]
     enum Sources {
         None,

@@ -56,7 +56,7 @@ struct Step {
     inputs: Vec<Place>,
     /// The layer or operator that errors name.
     origin: Arc<str>,
-    layers: Vec<Arc<str>>,
+    layers: draft::Layers,
 }
 
 enum Work {

@@ -2,7 +2,7 @@
 
 use kernels::{Fold, LaneOp, Softmax};
 
-use super::draft::Operation;
+use super::draft::{Operation, Readers};
 use super::{Draft, NodeId};
 
 pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
@@ -15,7 +15,7 @@ pub(super) fn fuse(draft: &mut Draft, outputs: &[NodeId]) {
 }
 
 /// The softmax that ends in `root`, its input, and its nodes in order.
-fn find(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> Option<(Softmax, NodeId, Vec<NodeId>)> {
+fn find(draft: &Draft, readers: &[Readers], root: NodeId) -> Option<(Softmax, NodeId, Vec<NodeId>)> {
     let operands = |node: NodeId, op: LaneOp| {
         let node = &draft.nodes[node.0];
         matches!(&node.operation, Operation::Map(Some(own)) if *own == op)
@@ -26,7 +26,7 @@ fn find(draft: &Draft, readers: &[Vec<Option<NodeId>>], root: NodeId) -> Option<
     };
     // The fold that `node` is along the last axis of `of`.
     let fold = |node: NodeId, of: NodeId| match &draft.nodes[node.0].operation {
-        Operation::Reduce(reduce) if draft.nodes[node.0].inputs == [of] && reduce.shape[2] == 1 => Some(*reduce),
+        Operation::Reduce(reduce) if draft.nodes[node.0].inputs[..] == [of] && reduce.shape[2] == 1 => Some(*reduce),
         _ => None,
     };
 
