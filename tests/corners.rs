@@ -74,6 +74,8 @@ fn a_fused_activation_is_applied_or_refused() {
 fn what_cannot_be_computed_is_refused() {
     let pad = json!({ "Pad": { "sides": [[1, 1]], "mode": { "Constant": 1e12 } } });
     is_refused(&document("i64", &[3], json!([layer("y", &["x"], pad)])), "int32");
+    let resize = json!({ "Resize": { "method": "Bilinear", "size": [1, 1 << 28] } });
+    is_refused(&document("f32", &[1, 1, 2, 1], json!([layer("y", &["x"], resize)])), "over the limit");
     let huge = json!({ "Constant": { "dtype": "i64", "values": [1e30] } });
     is_refused(&document("i64", &[1], json!([layer("y", &[], huge)])), "is not a value of i64");
     let split = layer("s", &[], json!({ "Splitter": { "views": [], "removed": null } }));

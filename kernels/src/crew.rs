@@ -72,6 +72,8 @@ impl Crew {
         output: &mut [u8],
     ) -> Result<(), Violation> {
         if self.scratch[0].len() < footprint.scratch_bytes {
+            // The old memory goes first, so that the new can take its place.
+            self.scratch.fill(Buffer::default());
             self.scratch.fill_with(|| Buffer::zeroed(footprint.scratch_bytes));
         }
         let rows = output.len().div_ceil(footprint.row_bytes);

@@ -30,7 +30,12 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 fn granted(block: *mut u8, bytes: usize) -> *mut u8 {
-    if block.is_null() { give_up(bytes) } else { block }
+    if block.is_null() {
+        give_up(bytes)
+    }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    super::pages::allocated(block, bytes);
+    block
 }
 
 /// Allocates nothing.

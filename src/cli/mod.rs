@@ -7,6 +7,8 @@ mod commands;
 mod files;
 mod inputs;
 mod memory;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod pages;
 mod report;
 #[doc(hidden)]
 pub mod shared;
@@ -105,7 +107,8 @@ impl Outcome {
 ///
 /// This takes the process over: it writes to the standard streams, and exits on `--help` or a mistake of usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    kernels::prefer_huge_pages();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    pages::prefer_huge();
     let outcome = match Command::parse_from(arguments) {
         Command::Lower(command) => command.execute(),
         Command::Run(command) => command.execute(),

@@ -3,6 +3,9 @@ use tensor::{DType, Shape, Window};
 use super::{MAX_STEP, Site};
 use crate::{DetectionPostProcess, Pooling, Reason, Resize, ResizeMethod, TensorInfo, ensure};
 
+/// Planning makes a table with an entry for each row and column.
+const MAX_RESIZED: usize = 1 << 20;
+
 impl Site<'_> {
     pub fn pooling<const N: usize>(&self, pooling: &Pooling<[Window; N]>) -> Result<TensorInfo, Reason> {
         let mut shape = self.only()?.shape.clone();
@@ -20,6 +23,8 @@ impl Site<'_> {
         let [n, _, _, channels] = self.dims(0)?;
         let both = resize.align_corners && resize.half_pixel_centers && resize.method == ResizeMethod::Bilinear;
         ensure!(!both, "align_corners and half_pixel_centers exclude each other");
+        let longest = resize.size[0].max(resize.size[1]);
+        ensure!(longest <= MAX_RESIZED, "a side of {longest} is over the limit of {MAX_RESIZED}");
         self.same_type([n, resize.size[0], resize.size[1], channels].into())
     }
 
