@@ -1,6 +1,6 @@
 //! Three ways to run a network, behind one [`Session`]:
 //!
-//! - [`reference`] follows the TOSA specification one element at a time.
+//! - [`reference`](mod@reference) follows the TOSA specification one element at a time.
 //! - [`interpreter`] plans a TOSA graph onto SIMD kernels.
 //! - [`native`] plans a layer graph onto the same kernels. It never sees the lowering, which is what makes comparing
 //!   the two a check.
