@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from programs import Failure, timed_call
 
-ARM = Path(str(resources.files("tosa_tools")), "bin")
+ARM = Path(str(resources.files("tosa_tools") / "bin"))
 Tensors = list[np.ndarray]
 
 
