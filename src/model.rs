@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use layer_graph::{LayerKind, armnn, json, tflite};
-use runtime::{Options, native};
+use runtime::{Options, Port, native};
 use tensor::Tensor;
 use tosa_ir::verify::Target;
 use tosa_ir::{flatbuffer, text};
@@ -57,6 +57,22 @@ impl Model {
             options.limits.check(graph).map_err(|reason| Error::Usage(reason.to_string()))?;
         }
         Ok(model)
+    }
+
+    /// What a run takes, in order.
+    pub fn inputs(&self) -> Vec<Port> {
+        match self {
+            Self::Layers(graph) => Port::of_layers(graph, &graph.inputs()),
+            Self::Tosa(graph) => Port::of_tosa(graph.main(), &graph.main().inputs),
+        }
+    }
+
+    /// What a run gives, in order.
+    pub fn outputs(&self) -> Vec<Port> {
+        match self {
+            Self::Layers(graph) => Port::of_layers(graph, &graph.outputs()),
+            Self::Tosa(graph) => Port::of_tosa(graph.main(), &graph.main().outputs),
+        }
     }
 
     /// The model as it is lowered and run: see [`Graph::optimized`](layer_graph::Graph::optimized).

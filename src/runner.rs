@@ -46,13 +46,7 @@ impl Runner {
 
     /// `executable` gives the `observed` tensors after the model's outputs.
     pub(crate) fn of(model: &Model, engine: Engine, executable: Executable, observed: Vec<(Port, Form)>) -> Self {
-        let (inputs, outputs) = match model {
-            Model::Layers(graph) => (Port::of_layers(graph, &graph.inputs()), Port::of_layers(graph, &graph.outputs())),
-            Model::Tosa(graph) => {
-                (executable.inputs().to_vec(), executable.outputs()[..graph.main().outputs.len()].to_vec())
-            }
-        };
-        Self { session: executable.session(), engine, inputs, outputs, observed }
+        Self { session: executable.session(), engine, inputs: model.inputs(), outputs: model.outputs(), observed }
     }
 
     /// Another runner of the same plan, with its own memory and fresh variables, for another thread.

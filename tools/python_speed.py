@@ -4,11 +4,12 @@
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from programs import call, models_in
 
 import tosakit
 from tosakit.ports import Array
@@ -18,8 +19,8 @@ SECONDS_A_ROUND = 0.3
 
 
 def bench(model: Path, runs: int) -> float:
-    command = [sys.executable, "-m", "tosakit", "bench", str(model), "--iterations", str(runs), "--json"]
-    return float(json.loads(subprocess.check_output(command))["median_ms"]) / 1e3
+    report = call(sys.executable, "-m", "tosakit", "bench", model, "--iterations", runs, "--json")
+    return float(json.loads(report)["median_ms"]) / 1e3
 
 
 def median_run(session: tosakit.Session, inputs: list[Array], runs: int) -> float:
@@ -46,9 +47,9 @@ def runs_a_second(sessions: list[tosakit.Session], inputs: list[Array], runs: in
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("models", nargs="+", type=Path, help="models and .tosa files, or folders of them")
     print(f"{'model':24} {'bench, us':>10} {'run, us':>10} {'ratio':>6} {'two threads':>12}")
-    for path in parser.parse_args().models:
+    for path in models_in(parser.parse_args().models, ".tflite", ".armnn", ".tosa"):
         model = tosakit.Model(path)
         first, second, inputs = tosakit.Session(model), tosakit.Session(model), model.seeded_inputs()
         runs = max(5, int(SECONDS_A_ROUND / median_run(first, inputs, 5)))

@@ -76,10 +76,7 @@ impl Model {
                 };
                 Port::of_layers(graph, &slots).into_iter().zip(&slots).map(boundary).collect()
             }),
-            tosakit::Model::Tosa(graph) => [&graph.main().inputs, &graph.main().outputs].map(|values| {
-                let values = values.iter().map(|&value| &graph.main()[value]);
-                values.map(|value| Port { name: value.name.clone(), ty: value.ty.clone() }.into()).collect()
-            }),
+            tosa => [tosa.inputs(), tosa.outputs()].map(|ports| ports.into_iter().map(Boundary::from).collect()),
         }
     }
 }

@@ -17,13 +17,15 @@ pub struct Machine(pub Options);
 impl Machine {
     /// A limit of `None` is the default one.
     #[new]
-    fn new(threads: i64, max_iterations: Option<u64>, max_memory: Option<usize>) -> PyResult<Self> {
+    #[pyo3(signature = (threads, max_iterations, max_memory, runs_once = false))]
+    fn new(threads: i64, max_iterations: Option<u64>, max_memory: Option<usize>, runs_once: bool) -> PyResult<Self> {
         let mut options = Options::default();
         let count = usize::try_from(threads).ok().filter(|&count| count <= 1024).and_then(NonZeroUsize::new);
         let refusal = || Error::Usage(format!("threads must be from 1 to 1024, found {threads}"));
         options.threads = count.ok_or_else(refusal).map_err(exception)?;
         options.max_iterations = max_iterations.unwrap_or(options.max_iterations);
         options.max_memory = max_memory.unwrap_or(options.max_memory);
+        options.runs_once = runs_once;
         options.isa = shared::isa().map_err(exception)?;
         Ok(Self(options))
     }

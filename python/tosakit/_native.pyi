@@ -27,7 +27,9 @@ VERSION: str
 
 @final
 class Machine:
-    def __new__(cls, threads: int, max_iterations: int | None, max_memory: int | None) -> Machine: ...
+    def __new__(
+        cls, threads: int, max_iterations: int | None, max_memory: int | None, runs_once: bool = False
+    ) -> Machine: ...
 
 @final
 class Model:

@@ -38,6 +38,12 @@ class ThreadingPolicy(IntEnum):
     INHERIT = 1
 
 
+class _SingleRun(Session):
+    """Packs each layer's weights as it comes to them, which is faster and smaller for one run."""
+
+    _runs_once = True
+
+
 def run(
     tosa_binary: bytes | bytearray | memoryview,
     inputs: Sequence[ArrayLike],
@@ -77,7 +83,7 @@ def run(
         model._native.check_level(tosa_level)
     except UnpredictableError as error:
         return _failure(error, GraphStatus.TOSA_UNPREDICTABLE)
-    session = Session(model)
+    session = _SingleRun(model)
     for variable in session.variables if initialize_variable_tensor_from_numpy else ():
         session.set_variable(variable.name, np.zeros(variable.shape, variable.dtype))
     try:

@@ -33,6 +33,7 @@ class Session:
     variables: tuple[Port, ...]
     isa: str
     """The instruction set of its kernels, which the environment variable `TOSAKIT_ISA` can force."""
+    _runs_once = False
 
     def __init__(
         self,
@@ -45,7 +46,7 @@ class Session:
         max_memory: int | None = None,
     ) -> None:
         model = as_model(model)
-        machine = _native.Machine(threads, max_iterations, max_memory)
+        machine = _native.Machine(threads, max_iterations, max_memory, self._runs_once)
         self._runner = _native.Runner(model._native, engine, target, machine)
         self._label = f"{model.name!r} ({engine}, {self._runner.isa()})"
         self.inputs, self.outputs, self.isa = model.inputs, model.outputs, self._runner.isa()

@@ -23,6 +23,11 @@ impl Port {
         slots.iter().map(|&slot| Self { name: graph.name(slot), ty: graph.info(slot).ty() }).collect()
     }
 
+    /// The ports for values of a TOSA region.
+    pub fn of_tosa(region: &tosa_ir::Region, values: &[tosa_ir::ValueId]) -> Vec<Self> {
+        values.iter().map(|&value| Self { name: region[value].name.clone(), ty: region[value].ty.clone() }).collect()
+    }
+
     pub fn check<'a>(&self, tensor: impl Into<TensorRef<'a>>) -> Result<(), RunError> {
         let tensor = tensor.into();
         if tensor.has_type(&self.ty) {

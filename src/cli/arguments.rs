@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::picture::Page;
+use crate::tosa::verify::Level;
 use crate::{Engine, Error, ImportOptions, Isa, Limits, Model, Options, Shape, Target, tosa};
 
 #[derive(Args)]
@@ -77,6 +78,24 @@ impl TargetChoice {
 
     pub fn page(&self, model: &Model) -> Result<Page, Error> {
         model.page(self.target.map(|target| model.lower_for(target)).transpose()?.as_deref())
+    }
+}
+
+/// A level as a user spells it.
+#[derive(Clone, Copy, ValueEnum)]
+#[allow(missing_docs, reason = "a comment on a variant would be printed by --help")]
+pub enum LevelName {
+    #[value(name = "8k", alias = "eightk")]
+    EightK,
+    None,
+}
+
+impl From<LevelName> for Level {
+    fn from(name: LevelName) -> Self {
+        match name {
+            LevelName::EightK => Self::EightK,
+            LevelName::None => Self::None,
+        }
     }
 }
 

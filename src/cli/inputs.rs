@@ -21,14 +21,6 @@ impl Inputs {
         self.files.is_empty()
     }
 
-    pub fn has_folder(&self) -> bool {
-        let is_folder = |argument: &PathBuf| {
-            let text = argument.to_str().unwrap_or_default();
-            argument.is_dir() || text.match_indices('=').any(|(at, _)| Path::new(&text[at + 1..]).is_dir())
-        };
-        self.files.iter().any(is_folder)
-    }
-
     /// The file of each port. Those without a name fill the remaining ports in order.
     fn paths(&self, ports: &[Port]) -> Result<Vec<&Path>, Error> {
         let list = || ports.iter().map(|port| format!("\n  {:?}: {}", port.name, port.ty)).collect::<String>();
@@ -67,12 +59,13 @@ impl Inputs {
     /// One set, or with folders one for each name in them, in order. A plain file then serves every set.
     pub fn sets(&self, ports: &[Port]) -> Result<Vec<InputSet>, Error> {
         let paths = self.paths(ports)?;
-        let mut folders = paths.iter().filter(|path| path.is_dir());
-        let Some(first) = folders.next() else {
+        let mut folders = BTreeSet::from_iter(paths.iter().copied());
+        folders.retain(|path| path.is_dir());
+        let Some(first) = folders.first() else {
             return Ok(vec![InputSet { name: None, files: paths.into_iter().map(PathBuf::from).collect() }]);
         };
         let names = input_files(first)?;
-        for folder in folders {
+        for folder in folders.iter().skip(1) {
             if let Some(name) = input_files(folder)?.symmetric_difference(&names).next() {
                 return Err(Error::Usage(format!(
                     "{name:?} is in only one of {first:?} and {folder:?}; add or remove it"
@@ -80,7 +73,8 @@ impl Inputs {
             }
         }
         let set = |name: OsString| {
-            let files = paths.iter().map(|path| if path.is_dir() { path.join(&name) } else { path.into() }).collect();
+            let files =
+                paths.iter().map(|&path| if folders.contains(path) { path.join(&name) } else { path.into() }).collect();
             InputSet { name: Some(name), files }
         };
         Ok(names.into_iter().map(set).collect())

@@ -5,6 +5,7 @@ mod archive;
 mod arguments;
 mod commands;
 mod files;
+mod findings;
 mod inputs;
 mod memory;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,9 +1,14 @@
-//! What only a terminal gets: colour, and progress bars.
+//! Output for people: plurals, and on a terminal colour and progress bars.
 
 use std::fmt::Display;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// `1 layer`, `2 layers`
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
 
 pub fn good(text: impl Display) -> impl Display {
     style(text).green().bold()

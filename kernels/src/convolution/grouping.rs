@@ -1,7 +1,7 @@
 //! Neighbouring pixels with few channels are computed as one pixel with many. They are *merged* to fill a vector, with zero
 //! weights for each other's inputs, and go *abreast* to fill a panel.
 
-use tensor::{DType, Tensor, TensorType, Window};
+use tensor::{DType, Tensor, Window};
 
 use super::Convolution;
 use super::tile::ABREAST_LANES;
@@ -33,8 +33,8 @@ pub(super) fn merge(convolution: Convolution, group: usize) -> Convolution {
     let Convolution { windows: [rows, columns], input: [.., depth], ref weights, ref bias, .. } = convolution;
     let channels = bias.shape().count();
     let (own, reach) = (columns.size * depth, columns.reach(group));
-    let mut merged = Tensor::zeros(TensorType::new(DType::I8, [group, channels * rows.size, reach, depth]));
-    merged.bytes_mut().fill(convolution.weight_zero_point as u8);
+    let zero = Tensor::new([], &[convolution.weight_zero_point as i8]);
+    let mut merged = Tensor::filled([group, channels * rows.size, reach, depth].into(), &zero);
     for (pixel, runs) in merged.bytes_mut().chunks_mut(channels * rows.size * reach * depth).enumerate() {
         for (run, weights) in runs.chunks_mut(reach * depth).zip(weights.bytes().chunks(own)) {
             run[pixel * columns.stride * depth..][..own].copy_from_slice(weights);

@@ -18,7 +18,7 @@ enum Method {
     UpperHalf,
     /// Any sum and any scale: its multiplier and shift.
     Full,
-    /// The upper and the lower half of an f64.
+    /// The upper and the lower half of an f64, and the f32 for an [`estimate`].
     Real,
 }
 
@@ -34,6 +34,8 @@ struct Channel {
 type Constants = [i32; Scaling::CONSTANTS];
 const ADDEND: usize = 3;
 const NEGATIVE_EXTRA: usize = 4;
+/// This many steps leave int8 from any zero point.
+const SATURATED: f32 = 256.0;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scaling {
@@ -58,8 +60,11 @@ impl Scaling {
         let Requantize { zero_point, limits, .. } = *requantize;
         let (method, rows) = match &requantize.scales {
             Scales::Real(factors) => {
-                let halves = |bits: u64| [(bits >> 32) as i32, bits as i32, 0, 0, 0];
-                (Method::Real, channels.map(|channel| halves(factors[channel].to_bits())).collect())
+                let row = |factor: f64| {
+                    let (bits, rough) = (factor.to_bits(), (factor as f32).clamp(-SATURATED, SATURATED));
+                    [(bits >> 32) as i32, bits as i32, rough.to_bits() as i32, 0, 0]
+                };
+                (Method::Real, channels.map(|channel| row(factors[channel])).collect())
             }
             &Scales::Fixed(ref scales, rounding) => {
                 let channel = |at: usize| Channel {
@@ -154,7 +159,10 @@ impl Scaling {
                         let (first, second) =
                             (constant(simd, constants, vector, 0), constant(simd, constants, vector, 1));
                         let scaled = match self.method {
-                            Method::Real => simd::rescale_by_f64(simd, *sum, first, second).max(-256).min(256),
+                            Method::Real => match estimate::<S>(*sum, constant(simd, constants, vector, 2).bitcast()) {
+                                Some(steps) => steps,
+                                None => simd::rescale_by_f64(simd, *sum, first, second).max(-256).min(256),
+                            },
                             _ => simd::rescale(simd, *sum, first, second.max(2), self.is_double.into()),
                         };
                         *sum = if S::ROUNDS_DOWN { scaled } else { scaled + i32::from(self.offset) };
@@ -169,6 +177,14 @@ impl Scaling {
 fn constant<S: Lanes>(simd: S, constants: &[u8], vector: usize, which: usize) -> S::i32s {
     let at = (vector * Scaling::CONSTANTS + which) * 4 * S::LANES;
     S::u8s::from_slice(simd, &constants[at..][..4 * S::LANES]).bitcast()
+}
+
+/// The rounded products, unless one is too near a half for f32 to tell. Three roundings move one by less than 2^-14.
+#[inline(always)]
+fn estimate<S: Lanes>(sums: S::i32s, factors: S::f32s) -> Option<S::i32s> {
+    let products = (sums.to_float::<S::f32s>() * factors).max(-SATURATED).min(SATURATED);
+    let nearest = products.round_ties_even();
+    if (products - nearest).abs().simd_lt(0.5 - 1.0 / 16384.0).all_true() { Some(nearest.to_int()) } else { None }
 }
 
 /// The code of a channel that has only one. A converter gives such a dead channel a huge bias and a tiny scale.

@@ -166,6 +166,10 @@ impl Channel {
         for step in (-127..=127).filter(|_| scale.is_valid()) {
             let edge = (f64::from(step - self.zero_point) - 0.5) / self.factor;
             let drift = edge.abs() / f64::from(1 << 29);
+            // Nearly always, no sum is even within twice the drift.
+            if (edge - 2.0 * drift) as i64 == (edge + 2.0 * drift) as i64 {
+                continue;
+            }
             let around = ((edge - drift).ceil() as i64).max(*self.sums.start())
                 ..=((edge + drift).floor() as i64).min(*self.sums.end());
             for sum in around {

@@ -10,19 +10,11 @@ use super::draft::{Node, Operation};
 use super::{Draft, NodeId};
 
 impl Draft {
-    pub fn int(&mut self, value: i32) -> NodeId {
-        self.constant(Tensor::new([], &[value]))
-    }
-
-    pub fn float(&mut self, value: f32) -> NodeId {
-        self.constant(Tensor::new([], &[value]))
-    }
-
     /// A constant that broadcasts along the last axis: a scalar if all its entries are equal.
-    pub fn per_channel<T: tensor::Element + PartialEq>(&mut self, entries: impl IntoIterator<Item = T>) -> NodeId {
-        let entries: Vec<T> = entries.into_iter().collect();
+    pub fn per_channel(&mut self, entries: impl IntoIterator<Item = i32>) -> NodeId {
+        let entries: Vec<i32> = entries.into_iter().collect();
         let is_uniform = entries.iter().all(|entry| *entry == entries[0]);
-        self.constant(if is_uniform { Tensor::new([], &entries[..1]) } else { Tensor::new([entries.len()], &entries) })
+        if is_uniform { self.int(entries[0]) } else { self.constant(Tensor::new([entries.len()], &entries)) }
     }
 
     /// An operation that gives int32.

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use kernels::{Convolution, Isa, Kernel, LaneOp, MatMul, Reduce, Resize, View};
 use smallvec::{SmallVec, smallvec};
 use tensor::{Buffer, ConstantBudget, DType, Shape, Tensor, TensorType};
@@ -58,6 +59,8 @@ pub(crate) struct Draft {
     pub runs_once: bool,
     pub(super) nodes: Vec<Node>,
     inputs: usize,
+    /// By type and bits. Without sharing, they would be half of all nodes.
+    scalars: HashMap<(DType, u32), NodeId>,
     origin: Arc<str>,
     layer: Arc<str>,
     /// What does not fit is left to the run, whose memory is checked before it is taken.
@@ -71,6 +74,7 @@ impl Draft {
             runs_once: false,
             nodes: Vec::new(),
             inputs: 0,
+            scalars: HashMap::default(),
             origin: "".into(),
             layer: "".into(),
             folded: ConstantBudget::default(),
@@ -111,6 +115,23 @@ impl Draft {
     pub fn constant(&mut self, tensor: Tensor) -> NodeId {
         let ty = tensor.ty().clone();
         self.push(Operation::Constant(tensor), &[], ty)
+    }
+
+    pub fn int(&mut self, value: i32) -> NodeId {
+        self.shared_scalar(DType::I32, value as u32)
+    }
+
+    pub fn float(&mut self, value: f32) -> NodeId {
+        self.shared_scalar(DType::F32, value.to_bits())
+    }
+
+    fn shared_scalar(&mut self, dtype: DType, bits: u32) -> NodeId {
+        if let Some(&node) = self.scalars.get(&(dtype, bits)) {
+            return node;
+        }
+        let node = self.constant(Tensor::new([], &[bits as i32]).reinterpreted(dtype));
+        self.scalars.insert((dtype, bits), node);
+        node
     }
 
     pub fn reshape(&mut self, node: NodeId, shape: impl Into<Shape>) -> NodeId {

@@ -53,13 +53,10 @@ impl Machine {
 
     pub fn interface(&self) -> Interface {
         let main = self.graph.main();
-        let ports = |values: &[ValueId]| {
-            values.iter().map(|&v| Port { name: main[v].name.clone(), ty: main[v].ty.clone() }).collect()
-        };
         let variables = self.graph.variables().into_iter();
         Interface {
-            inputs: ports(&main.inputs),
-            outputs: ports(&main.outputs),
+            inputs: Port::of_tosa(main, &main.inputs),
+            outputs: Port::of_tosa(main, &main.outputs),
             variables: variables
                 .map(|(v, ty)| (Port { name: v.name.clone(), ty: ty.clone() }, v.initial.clone()))
                 .collect(),

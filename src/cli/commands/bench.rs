@@ -5,10 +5,11 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{count, json};
+use super::json;
 use crate::cli::arguments::{EngineChoice, Machine, Source, TargetChoice};
 use crate::cli::inputs::Inputs;
 use crate::cli::report::ReportFile;
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, files};
 use crate::{Error, KernelTime, Timing};
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use clap::Args;
 use serde::Serialize;
 
-use super::{findings, json};
+use super::json;
 use crate::cli::arguments::{Machine, Source, TargetChoice};
 use crate::cli::inputs::{self, InputFiles, Inputs};
 use crate::cli::report::ReportFile;
-use crate::cli::{Outcome, Status, files, terminal};
+use crate::cli::{Outcome, Status, files, findings, terminal};
 use crate::layers::json as layer_json;
 use crate::tosa::flatbuffer;
-use crate::{CheckOptions, CheckReport, Error, Model, Port, Reproduction, Tensor};
+use crate::{CheckOptions, CheckReport, Error, Model, Reproduction, Tensor};
 
 #[derive(Args)]
 pub struct Check {
@@ -68,8 +68,8 @@ impl Check {
         let tosa = self.tosa.as_ref().map(|path| Model::open(path, &Default::default())?.lower()).transpose()?;
         let page = self.page.draft(&self.source, self.tosa.as_deref().zip(tosa.as_ref()), &model, &self.choice)?;
         let given = match &model {
-            Model::Layers(graph) if !self.inputs.is_empty() => {
-                let ports = Port::of_layers(graph, &graph.inputs());
+            Model::Layers(_) if !self.inputs.is_empty() => {
+                let ports = model.inputs();
                 Some(Arc::new(InputFiles { sets: self.inputs.sets(&ports)?, ports }))
             }
             _ => None,

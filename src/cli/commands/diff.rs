@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{count, json};
+use super::json;
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, Status, terminal};
 use crate::{Change, Error, Model};
 

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{count, json};
+use super::json;
 use crate::cli::arguments::{Source, TargetChoice};
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, files};
 use crate::layers::{Affine, Quantization, TensorInfo};
 use crate::tosa::{Op, ValueId, flatbuffer};

@@ -2,7 +2,6 @@ mod bench;
 mod check;
 mod completions;
 mod diff;
-pub mod findings;
 mod lower;
 pub mod refmodel;
 mod run;
@@ -26,9 +25,4 @@ pub use validate::Validate;
 /// A report for machines.
 fn json(report: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(report).expect("reports have only plain fields") + "\n"
-}
-
-/// `1 layer`, `2 layers`
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,8 +6,7 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use serde::Deserialize;
 
-use super::validate::LevelName;
-use crate::cli::arguments::Machine;
+use crate::cli::arguments::{LevelName, Machine};
 use crate::cli::{Outcome, files};
 use crate::tosa::verify::Level;
 use crate::tosa::{Graph, Rule};
@@ -210,7 +209,9 @@ impl Refmodel {
         let variables: Bindings =
             test.variables.iter().map(|(name, file)| (variable_name(&graph, name), file.clone())).collect();
         let engine = if self.reference { Engine::Reference } else { Engine::Interpreter };
-        let mut runner = Model::Tosa(graph).load(engine, &self.machine.options()?)?;
+        let mut options = self.machine.options()?;
+        options.runs_once = true;
+        let mut runner = Model::Tosa(graph).load(engine, &options)?;
 
         positions("input", runner.inputs(), &test.inputs)?;
         let read_input = |port: &Port| match test.inputs.iter().find(|(name, _)| *name == port.name) {

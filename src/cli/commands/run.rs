@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::{count, json};
+use super::json;
 use crate::cli::arguments::{EngineChoice, Machine, Source, TargetChoice};
 use crate::cli::inputs::{InputSet, Inputs};
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, files, terminal};
 use crate::{Error, Model, Port, Runner, Tensor, dump_name};
 
@@ -45,12 +46,14 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<Outcome, Error> {
         let (mut options, model) = (self.machine.options()?, self.source.open()?);
-        options.runs_once = self.repeat.get() == 1 && !self.inputs.has_folder();
+        let sets = self.inputs.sets(&model.inputs());
+        options.runs_once = self.repeat.get() == 1 && matches!(sets.as_deref(), Ok([_]));
         let load = if self.dump.is_some() { Model::load_observed } else { Model::load_for };
         let loaded = load(&model, self.choice.target, self.engine.engine(), &options);
         let mut runner = loaded.map_err(|error| self.source.blame(error))?;
         drop(model);
-        let (sets, outputs) = (self.inputs.sets(runner.inputs())?, runner.outputs().to_vec());
+        // A model that cannot run is reported before its inputs are.
+        let (sets, outputs) = (sets?, runner.outputs().to_vec());
         let variables: Vec<Port> = runner.variables().cloned().collect();
         if variables.is_empty() && (self.load_state.is_some() || self.save_state.is_some()) {
             return Err(self

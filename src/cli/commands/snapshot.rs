@@ -7,8 +7,9 @@ use clap::Args;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::{count, json};
+use super::json;
 use crate::cli::arguments::TargetChoice;
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, Status, files, terminal};
 use crate::tosa::{Graph, text};
 use crate::{Error, Model, Target, snapshot_changes};

@@ -1,7 +1,8 @@
 use clap::Args;
 
-use super::{count, json};
+use super::json;
 use crate::cli::arguments::Source;
+use crate::cli::terminal::count;
 use crate::cli::{Outcome, Status};
 use crate::{Error, KindSupport, LayerSupport};
 

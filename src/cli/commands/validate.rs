@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Serialize;
 
-use super::{count, json};
-use crate::cli::arguments::{Source, TargetChoice};
-use crate::cli::terminal::{bad, good};
+use super::json;
+use crate::cli::arguments::{LevelName, Source, TargetChoice};
+use crate::cli::terminal::{bad, count, good};
 use crate::cli::{Outcome, Status};
 use crate::tosa::verify::{Level, Requirements};
 use crate::tosa::{Fault, Faults, Graph, flatbuffer};
@@ -23,24 +23,6 @@ pub struct Validate {
     /// Report as JSON
     #[arg(long)]
     json: bool,
-}
-
-/// A level as a user spells it.
-#[derive(Clone, Copy, ValueEnum)]
-#[allow(missing_docs, reason = "a comment on a variant would be printed by --help")]
-pub enum LevelName {
-    #[value(name = "8k", alias = "eightk")]
-    EightK,
-    None,
-}
-
-impl From<LevelName> for Level {
-    fn from(name: LevelName) -> Self {
-        match name {
-            LevelName::EightK => Self::EightK,
-            LevelName::None => Self::None,
-        }
-    }
 }
 
 #[derive(Serialize)]

@@ -1,7 +1,6 @@
 //! A check's report, for people.
 
-use super::count;
-use crate::cli::terminal::{bad, good};
+use crate::cli::terminal::{bad, count, good};
 use crate::{CheckReport, Difference, Verdict};
 
 /// How many layers or operators are listed in one place.
