@@ -22,9 +22,10 @@ pub(crate) use epilogue::Finish;
 pub use epilogue::{Epilogue, Requantize, Scales};
 pub use matmul::MatMul;
 use tensor::{DType, Tensor, Window};
+use winograd::Winograd;
 
 use crate::isa::with_lanes;
-use crate::simd::{Lanes, Product};
+use crate::simd::{Floats, Lanes, Pairs, Product};
 use crate::{Isa, Kernel};
 
 /// Which input channels an output channel reads.
@@ -47,6 +48,8 @@ pub struct Convolution {
     pub bias: Tensor,
     pub input_zero_point: i32,
     pub weight_zero_point: i32,
+    /// Whether the error of a float sum must be bounded by its own products, which rules out Winograd's method.
+    pub local_bound: bool,
     /// Integer sums wrap: the caller proves from [`sum_ranges`](Self::sum_ranges) that they need not.
     pub epilogue: Epilogue,
 }
@@ -121,11 +124,17 @@ impl Convolution {
 
     pub fn compile(self, isa: Isa) -> Box<dyn Kernel> {
         let dtype = self.weights.dtype();
+        let is_float = dtype == DType::F32;
         let (lanes, lane_depth) = with_product!(isa, dtype, false, product => tile_shape(product));
         match self.mixing {
+            Mixing::Dense if is_float && winograd::suits_floats(&self) => {
+                with_lanes!(isa, simd => Box::new(Winograd::new(Floats(simd), self)) as Box<dyn Kernel>)
+            }
             // NEON's products of int16 are a quarter as fast as its dot products of bytes.
-            Mixing::Dense if cfg!(target_arch = "x86_64") && winograd::suits(&self, lanes, lane_depth) => {
-                with_lanes!(isa, simd => Box::new(winograd::Winograd::new(simd, self)) as Box<dyn Kernel>)
+            Mixing::Dense
+                if !is_float && cfg!(target_arch = "x86_64") && winograd::suits_bytes(&self, lanes, lane_depth) =>
+            {
+                with_lanes!(isa, simd => Box::new(Winograd::new(Pairs(simd), self)) as Box<dyn Kernel>)
             }
             Mixing::Dense => with_product!(isa, dtype, false, product => Box::new(dense::Dense::new(product, self))),
             _ if patches::Patches::suits(&self) => isa.bind(patches::Patches::new(self)),

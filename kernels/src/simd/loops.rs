@@ -36,6 +36,21 @@ pub(crate) fn unroll<const N: usize>(mut body: impl FnMut(usize)) {
     indices!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
+/// Like [`std::array::from_fn`], but sure to be inlined.
+#[inline(always)]
+pub(crate) fn unrolled<T: Copy, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let mut elements = [element(0); N];
+    unroll::<N>(
+        #[inline(always)]
+        |index| {
+            if index > 0 {
+                elements[index] = element(index);
+            }
+        },
+    );
+    elements
+}
+
 /// Calls `body` with the multiples of `step` below `end`, in a loop that stays as short as it is written.
 #[inline(always)]
 pub(crate) fn steps(end: usize, step: usize, mut body: impl FnMut(usize)) {

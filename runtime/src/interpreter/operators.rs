@@ -164,6 +164,7 @@ impl Site<'_> {
             },
             input_zero_point: self.scalar(3)?,
             weight_zero_point: self.scalar(4)?,
+            local_bound: attributes.local_bound,
             epilogue: Epilogue::None,
         })
     }

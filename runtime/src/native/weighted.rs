@@ -70,7 +70,17 @@ impl Workload<'_> {
         let (mixing, input, windows) = (Mixing::Dense, [1, count, 1, depth], [Window::POINT; 2]);
         let sums = self.draft.checked_convolution(
             rows,
-            Convolution { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, epilogue },
+            Convolution {
+                mixing,
+                input,
+                windows,
+                weights,
+                bias,
+                input_zero_point,
+                weight_zero_point,
+                local_bound: false,
+                epilogue,
+            },
         );
         Ok(self.draft.reshape(sums.ok_or_else(too_large)?, [count, outputs]))
     }
@@ -191,7 +201,17 @@ impl Workload<'_> {
                 _ => return Err(self.layer.unsupported_types()),
             };
         let (input, epilogue) = (*self.draft.shape(x).last_chunk().expect("inferred to be images"), Epilogue::None);
-        Ok(Convolution { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, epilogue })
+        Ok(Convolution {
+            mixing,
+            input,
+            windows,
+            weights,
+            bias,
+            input_zero_point,
+            weight_zero_point,
+            local_bound: false,
+            epilogue,
+        })
     }
 
     /// What one unit of a sum is in units of the output, for each channel or for all.

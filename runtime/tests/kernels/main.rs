@@ -10,6 +10,7 @@ mod reductions;
 mod slices;
 #[path = "../support/mod.rs"]
 mod support;
+mod winograd;
 
 use std::sync::Arc;
 

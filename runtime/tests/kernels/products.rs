@@ -63,7 +63,7 @@ fn convolution(rng: &mut Rng, case: &mut Case, dtype: DType, depthwise: bool) ->
 }
 
 /// Nothing, or what the kernel can take over from the operators after it.
-fn epilogue(rng: &mut Rng, case: &mut Case, sums: ValueId) -> ValueId {
+pub fn epilogue(rng: &mut Rng, case: &mut Case, sums: ValueId) -> ValueId {
     let ty = case.builder.ty(sums).clone();
     let (mut result, mut min) = (sums, -0.25);
     if rng.u8(..5) == 0 {
@@ -259,38 +259,4 @@ fn rescale_and_clamp_join_the_convolution() {
     for executable in support::interpreters(&case.finish(&[clamped]).0, &Options::default()) {
         assert_eq!(executable.kernels(), ["convolution"]);
     }
-}
-
-/// Extreme inputs and weights make the transforms as large as they get.
-#[test]
-#[cfg(target_arch = "x86_64")]
-fn deep_3x3_convolutions_take_fewer_products() {
-    property(16, |rng, case| {
-        let ([height, width], inputs, outputs) =
-            ([(); 2].map(|()| 4 * rng.usize(4..=7) - rng.usize(..2)), rng.usize(64..80), rng.usize(17..90));
-        let pad = [(); 4].map(|()| rng.usize(..3));
-        let attributes = Convolution {
-            pad: pad.map(|side| side as i32).into(),
-            stride: vec![1; 2],
-            dilation: vec![1; 2],
-            acc_type: DType::I32,
-            local_bound: false,
-        };
-        let (shape, kernel) = (
-            [rng.usize(1..=2), height + 2 - pad[0] - pad[1], width + 2 - pad[2] - pad[3], inputs],
-            [outputs, 3, 3, inputs],
-        );
-        let mut values = |shape: [usize; 4]| {
-            if rng.u8(..3) == 0 { random_in(rng, DType::I8, shape, -128..=-127) } else { random(rng, DType::I8, shape) }
-        };
-        let operands = [
-            case.input(values(shape)),
-            case.constant(values(kernel)),
-            case.constant(random_in(rng, DType::I32, [outputs], -20_000..=20_000)),
-            case.scalar(DType::I8, zero_point(rng, DType::I8)),
-            case.scalar(DType::I8, pick(rng, [0, 0, 99, -100])),
-        ];
-        let sums = case.op(Op::Conv2d(attributes), &operands);
-        (epilogue(rng, case, sums), "winograd")
-    });
 }

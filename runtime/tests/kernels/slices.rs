@@ -52,6 +52,7 @@ fn convolutions_check_their_slices() {
                 bias: zeros(sums, channels),
                 input_zero_point: 0,
                 weight_zero_point: 0,
+                local_bound: false,
                 epilogue: Epilogue::None,
             };
             let output_bytes = TensorType::new(sums, convolution.output()).bytes();

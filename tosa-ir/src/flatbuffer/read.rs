@@ -106,6 +106,8 @@ struct BlockReader<'a> {
 impl<'a> BlockReader<'a> {
     fn read(mut self, name: &str, block: fb::Block<'a>) -> Region {
         let mut region = Region { name: name.into(), ..Region::default() };
+        // A table that grows reads every name again.
+        self.ids.reserve(block.tensors().map_or(0, |own| own.len()) + block.shapes().map_or(0, |own| own.len()));
         for tensor in block.tensors().into_iter().flatten() {
             let name = tensor.name().unwrap_or_default();
             let (value, data) =
@@ -211,8 +213,8 @@ fn resolve(
     faults: &mut Faults,
 ) -> Vec<ValueId> {
     let find = |name| {
-        rule!(faults, ids.contains_key(name), UnknownName, "{name:?} is not declared")?;
-        Some(ids[name])
+        let id = ids.get(name).copied();
+        rule!(faults, id.is_some(), UnknownName, "{name:?} is not declared").and(id)
     };
     names.into_iter().flatten().filter_map(find).collect()
 }
