@@ -88,6 +88,18 @@ macro_rules! with_product {
 use with_product;
 
 impl Convolution {
+    /// One with no local bound and no epilogue.
+    pub fn new(
+        mixing: Mixing,
+        input: [usize; 4],
+        windows: [Window; 2],
+        [weights, bias]: [Tensor; 2],
+        [input_zero_point, weight_zero_point]: [i32; 2],
+    ) -> Self {
+        let (local_bound, epilogue) = (false, Epilogue::None);
+        Self { mixing, input, windows, weights, bias, input_zero_point, weight_zero_point, local_bound, epilogue }
+    }
+
     pub fn output(&self) -> [usize; 4] {
         let [batch, height, width, _] = self.input;
         [batch, self.windows[0].output_extent(height), self.windows[1].output_extent(width), self.bias.shape().count()]

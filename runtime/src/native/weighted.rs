@@ -56,32 +56,12 @@ impl Workload<'_> {
     }
 
     /// The sums of `rows[count, depth]` times constant `weights[outputs, depth]`.
-    pub fn dense(
-        &mut self,
-        rows: NodeId,
-        weights: &Tensor,
-        bias: Option<&Tensor>,
-        [input_zero_point, weight_zero_point]: [i32; 2],
-    ) -> Built {
+    pub fn dense(&mut self, rows: NodeId, weights: &Tensor, bias: Option<&Tensor>, zero_points: [i32; 2]) -> Built {
         let ([count, depth], outputs) = (self.draft.shape(rows).dims(), weights.shape()[0]);
         let zeros = TensorType::new(if weights.dtype() == DType::F32 { DType::F32 } else { DType::I32 }, [outputs]);
-        let (weights, bias, epilogue) =
-            (weights.clone(), bias.map_or_else(|| Tensor::zeros(zeros), Tensor::clone), Epilogue::None);
-        let (mixing, input, windows) = (Mixing::Dense, [1, count, 1, depth], [Window::POINT; 2]);
-        let sums = self.draft.checked_convolution(
-            rows,
-            Convolution {
-                mixing,
-                input,
-                windows,
-                weights,
-                bias,
-                input_zero_point,
-                weight_zero_point,
-                local_bound: false,
-                epilogue,
-            },
-        );
+        let constants = [weights.clone(), bias.map_or_else(|| Tensor::zeros(zeros), Tensor::clone)];
+        let product = Convolution::new(Mixing::Dense, [1, count, 1, depth], [Window::POINT; 2], constants, zero_points);
+        let sums = self.draft.checked_convolution(rows, product);
         Ok(self.draft.reshape(sums.ok_or_else(too_large)?, [count, outputs]))
     }
 
@@ -184,34 +164,23 @@ impl Workload<'_> {
         bias: Tensor,
         channel_axis: usize,
     ) -> Result<Convolution, Reason> {
-        let [input_zero_point, weight_zero_point] =
-            match [self.dtype(), weights.dtype(), bias.dtype(), self.layer.output().working_dtype()] {
-                [DType::F32, DType::F32, DType::F32, DType::F32] => [0, 0],
-                [DType::I16, ..] if self.layer.input(0).zero() != 0 => refuse!("an int16 input must be symmetric"),
-                [DType::I8, DType::I8, DType::I32, DType::I8]
-                | [DType::I16, DType::I8, DType::I32 | DType::I48, DType::I16] => {
-                    let channels = self.layer.input(1).working_affines(channel_axis)?;
-                    let zero_point = channels[0].zero_point;
-                    ensure!(
-                        channels.iter().all(|channel| channel.zero_point == zero_point),
-                        "the weights' zero points differ"
-                    );
-                    [self.layer.input(0).working_affine()?.zero_point, zero_point]
-                }
-                _ => return Err(self.layer.unsupported_types()),
-            };
-        let (input, epilogue) = (*self.draft.shape(x).last_chunk().expect("inferred to be images"), Epilogue::None);
-        Ok(Convolution {
-            mixing,
-            input,
-            windows,
-            weights,
-            bias,
-            input_zero_point,
-            weight_zero_point,
-            local_bound: false,
-            epilogue,
-        })
+        let zero_points = match [self.dtype(), weights.dtype(), bias.dtype(), self.layer.output().working_dtype()] {
+            [DType::F32, DType::F32, DType::F32, DType::F32] => [0, 0],
+            [DType::I16, ..] if self.layer.input(0).zero() != 0 => refuse!("an int16 input must be symmetric"),
+            [DType::I8, DType::I8, DType::I32, DType::I8]
+            | [DType::I16, DType::I8, DType::I32 | DType::I48, DType::I16] => {
+                let channels = self.layer.input(1).working_affines(channel_axis)?;
+                let zero_point = channels[0].zero_point;
+                ensure!(
+                    channels.iter().all(|channel| channel.zero_point == zero_point),
+                    "the weights' zero points differ"
+                );
+                [self.layer.input(0).working_affine()?.zero_point, zero_point]
+            }
+            _ => return Err(self.layer.unsupported_types()),
+        };
+        let input = *self.draft.shape(x).last_chunk().expect("inferred to be images");
+        Ok(Convolution::new(mixing, input, windows, [weights, bias], zero_points))
     }
 
     /// What one unit of a sum is in units of the output, for each channel or for all.

@@ -44,17 +44,8 @@ fn convolutions_check_their_slices() {
             (Mixing::Depthwise, Window { stride: 2, ..Window::dense(2) }, 8),
         ] {
             let depth = window.size * window.size * if mixing == Mixing::Dense { channels } else { 1 };
-            let convolution = Convolution {
-                mixing,
-                input: [1, 16, 16, channels],
-                windows: [window; 2],
-                weights: zeros(dtype, depth * channels),
-                bias: zeros(sums, channels),
-                input_zero_point: 0,
-                weight_zero_point: 0,
-                local_bound: false,
-                epilogue: Epilogue::None,
-            };
+            let constants = [zeros(dtype, depth * channels), zeros(sums, channels)];
+            let convolution = Convolution::new(mixing, [1, 16, 16, channels], [window; 2], constants, [0; 2]);
             let output_bytes = TensorType::new(sums, convolution.output()).bytes();
             refuses_short_slices(&*convolution.compile(isa), &[16 * 16 * channels * dtype.size()], output_bytes);
         }
